@@ -8,16 +8,22 @@ from contextlib import contextmanager
 from pathlib import Path
 
 
-def write_bytes(path: Path, content: bytes, *, keep_old_as: Path | None = None) -> None:
+@contextmanager
+def replacing_file(path: Path, *, keep_old_as: Path | None = None) -> Iterator[Path]:
+    """Yield a path to write to. That file takes the place of `path` once it is complete."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.draft")
-    with draft.open("wb") as file:
-        file.write(content)
-        file.flush()
+    yield draft
+    with draft.open("rb+") as file:
         os.fsync(file.fileno())
     if keep_old_as is not None and path.exists():
         os.replace(path, keep_old_as)
     os.replace(draft, path)
+
+
+def write_bytes(path: Path, content: bytes, *, keep_old_as: Path | None = None) -> None:
+    with replacing_file(path, keep_old_as=keep_old_as) as draft:
+        draft.write_bytes(content)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -2,14 +2,21 @@
 
 from collections.abc import Callable
 
+from grpo_edu.tasks.addition import arithmetic
 from grpo_edu.tasks.answers import format_reward
 from grpo_edu.tasks.countdown import countdown_reward
 from grpo_edu.tasks.digits import digit_sum
+from grpo_edu.tasks.from_file import load_task
 from grpo_edu.tasks.numbers import number_reward
+from grpo_edu.tasks.puzzles import countdown_puzzles
 from grpo_edu.tasks.scoring import RewardError
 from grpo_edu.tasks.task import Problem, Reward, Task
 
-TASKS: dict[str, Callable[..., Task]] = {"digit_sum": digit_sum}
+TASKS: dict[str, Callable[..., Task]] = {
+    "digit_sum": digit_sum,
+    "arithmetic": arithmetic,
+    "countdown": countdown_puzzles,
+}
 
 __all__ = [
     "TASKS",
@@ -17,8 +24,11 @@ __all__ = [
     "Reward",
     "RewardError",
     "Task",
+    "arithmetic",
+    "countdown_puzzles",
     "countdown_reward",
     "digit_sum",
     "format_reward",
+    "load_task",
     "number_reward",
 ]

@@ -9,7 +9,7 @@ import re
 import zlib
 from collections.abc import Sequence
 
-from grpo_edu.tasks.task import Problem, Task
+from grpo_edu.tasks.task import Problem, Task, difficulty_range
 
 FEWEST_DIGITS, MOST_DIGITS = 2, 11  # so that every total has at most two digits
 TRAIN_SIZE, HELD_OUT_SIZE = 4096, 240
@@ -20,7 +20,8 @@ def digit_sum(difficulty: int | tuple[int, int] = (3, 8)) -> Task:
 
     The shipped base model has seen sums of up to 8 digits.
     """
-    counts = _digit_counts(difficulty)
+    fewest, most = difficulty_range(difficulty, FEWEST_DIGITS, MOST_DIGITS, "a number of digits")
+    counts = range(fewest, most + 1)
     rng = random.Random(0)  # the problems are part of the task, so they never vary with a run
     train = [draw_digits(rng, rng.choice(counts)) for _ in range(TRAIN_SIZE)]
     held_out = [
@@ -87,13 +88,3 @@ def _distinct_held_out(rng: random.Random, count: int, wanted: int) -> list[tupl
     """Up to `wanted` different sums. Short sums run out: there are only 100 of two digits."""
     draws = (draw_digits(rng, count, held_out=True) for _ in range(3 * wanted))
     return list(dict.fromkeys(draws))[:wanted]
-
-
-def _digit_counts(difficulty: int | tuple[int, int]) -> range:
-    match (difficulty, difficulty) if isinstance(difficulty, int) else difficulty:
-        case (int(fewest), int(most)) if FEWEST_DIGITS <= fewest <= most <= MOST_DIGITS:
-            return range(fewest, most + 1)
-    raise ValueError(
-        f"digit_sum's difficulty is a number of digits from {FEWEST_DIGITS} to {MOST_DIGITS}, "
-        f"or a range of them such as (3, 8); got {difficulty!r}."
-    )

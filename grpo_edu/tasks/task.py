@@ -1,7 +1,7 @@
 """What a task is: prompts to train on, prompts held out, and a way to score a completion."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
@@ -45,6 +45,8 @@ class Task:
     verifier:        what accuracy is measured by. Without one, the first reward function.
     step_checker:    scores the steps of a completion, for process supervision.
     max_length:      the most tokens that a completion may have, its stop token included.
+    needs_pretrained: the prompts are in words, so with no model given, a pretrained one is taken.
+    source:          for a task read from a file, the arguments of `load_task` that read it again.
     """
 
     name: str
@@ -55,6 +57,8 @@ class Task:
     verifier: RewardFunction | None = None
     step_checker: StepChecker | None = None
     max_length: int = 64
+    needs_pretrained: bool = False
+    source: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
         for split in ("train", "held_out"):
@@ -78,6 +82,17 @@ class Task:
 
     def __repr__(self) -> str:
         return f"<Task {self.name}: {len(self.train)} to train on, {len(self.held_out)} held out>"
+
+
+def difficulty_range(difficulty: Any, least: int, most: int, meaning: str) -> tuple[int, int]:
+    """A difficulty, which is one number or a (low, high) pair, as a pair."""
+    match (difficulty, difficulty) if isinstance(difficulty, int) else difficulty:
+        case (int(low), int(high)) if least <= low <= high <= most:
+            return low, high
+    raise ValueError(
+        f"This task's difficulty is {meaning}, from {least} to {most:,}: one number, or a "
+        f"(low, high) range; got {difficulty!r}."
+    )
 
 
 def _as_problems(pairs: Sequence[Any], split: str) -> tuple[Problem, ...]:
