@@ -13,3 +13,19 @@ def base():
     from grpo_edu.training import load_policy
 
     return load_policy()
+
+
+def _on_gpu(name, present):
+    absent = pytest.mark.skipif(not present, reason=f"no {name} device")
+    return pytest.param(name, marks=[pytest.mark.gpu, absent])
+
+
+@pytest.fixture(
+    params=[
+        "cpu",
+        _on_gpu("cuda", torch.cuda.is_available()),
+        _on_gpu("mps", torch.backends.mps.is_available()),
+    ]
+)
+def device(request):
+    return request.param

@@ -13,11 +13,10 @@ from grpo_edu.algorithms import Recipe, token_weights
 from grpo_edu.figures import as_image, colour_of, new_figure
 from grpo_edu.tasks import Task
 from grpo_edu.training.batch import make_batch
-from grpo_edu.training.evaluation import resolve_task
+from grpo_edu.training.defaults import resolve_recipe, resolve_task
 from grpo_edu.training.learner import make_learner
 from grpo_edu.training.policy import load_policy, threads_for
 from grpo_edu.training.rollouts import Group
-from grpo_edu.training.run import resolve_recipe
 from grpo_edu.training.settings import Settings
 from grpo_edu.training.update import policy_loss
 

@@ -40,7 +40,7 @@ def record(experiment: Experiment, path: Path, processes: int | None = None) -> 
         work = [({**arms[arm], **_rate(rate)}, seed) for arm, rate, seed in jobs]
         trials = run_trials(work, experiment.completions, experiment.measure, processes)
         for job, trial in zip(jobs, trials, strict=True):
-            done[job[0]][key(job)] = _rounded(asdict(trial))
+            done[job[0]][key(job)] = rounded(asdict(trial))
             state = {label: {"probe": probes[label], "trials": done[label]} for label in arms}
             write_json(unfinished, state, indent=None)
             print(f"{job}: {experiment.tune_on} {trial.results[experiment.tune_on]}", flush=True)
@@ -78,7 +78,7 @@ def record(experiment: Experiment, path: Path, processes: int | None = None) -> 
 def plan(experiment: Experiment) -> dict[str, Any]:
     """The experiment's own numbers, as they are stored."""
     fields = ("completions", "seeds", "learning_rates", "tuning_seeds", "tune_on")
-    return _rounded({field: getattr(experiment, field) for field in fields})
+    return rounded({field: getattr(experiment, field) for field in fields})
 
 
 def probe(experiment: Experiment, arm: Mapping[str, Any]) -> dict[str, Any]:
@@ -87,7 +87,7 @@ def probe(experiment: Experiment, arm: Mapping[str, Any]) -> dict[str, Any]:
     run = run_arm(arm, experiment.tuning_seeds[0], PROBE_STEPS * step_size)
     trial = as_trial(run, experiment.measure)
     config = run.config
-    return _rounded(
+    return rounded(
         {
             "recipe": config["recipe"],
             "task": config["task"],
@@ -103,15 +103,15 @@ def _rate(rate: float | None) -> dict[str, float]:
     return {} if rate is None else {"learning_rate": rate}
 
 
-def _rounded(value: Any) -> Any:
+def rounded(value: Any) -> Any:
     """Plain JSON values, with five significant digits to keep data/ small."""
     if isinstance(value, Mapping):
-        return {str(key): _rounded(item) for key, item in value.items()}
+        return {str(key): rounded(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_rounded(item) for item in value]
+        return [rounded(item) for item in value]
     if isinstance(value, float):
         return float(f"{value:.5g}") if math.isfinite(value) else None
-    return _rounded(value.tolist()) if hasattr(value, "tolist") else value
+    return rounded(value.tolist()) if hasattr(value, "tolist") else value
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

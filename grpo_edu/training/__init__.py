@@ -2,6 +2,7 @@
 
 from grpo_edu.training.checkpoint import RunError
 from grpo_edu.training.evaluation import sample_groups
+from grpo_edu.training.plan import estimate_memory
 from grpo_edu.training.policy import Policy, load_policy
 from grpo_edu.training.reward_model import fit_reward_model
 from grpo_edu.training.run import Run, load_run, train
@@ -16,6 +17,7 @@ __all__ = [
     "check_spread",
     "compare",
     "completion_mask",
+    "estimate_memory",
     "fit_reward_model",
     "load_policy",
     "load_run",

@@ -13,7 +13,6 @@ from grpo_edu.algorithms import overlong_penalty, whiten
 from grpo_edu.algorithms.shaping import token_rewards
 from grpo_edu.functions import name_of
 from grpo_edu.tasks.scoring import score_steps
-from grpo_edu.training.chunks import forward_in_chunks
 from grpo_edu.training.forward import Tokens, pad
 from grpo_edu.training.learner import Learner
 from grpo_edu.training.rollouts import Group, Rollout, flat, table
@@ -46,10 +45,9 @@ class Batch:
 
 @torch.no_grad()
 def make_batch(learner: Learner, groups: list[Group]) -> Batch:
-    recipe, size = learner.recipe, learner.settings.micro_batch_size
-    rollouts = flat(groups)
+    recipe, rollouts = learner.recipe, flat(groups)
     rows = [rollout.tokens for rollout in rollouts]
-    old_logp = pad([rollout.logp for rollout in rollouts], learner.policy.model.dtype)
+    old_logp = pad([rollout.logp for rollout in rollouts], learner.policy.score_dtype)
     real = pad([[1] * rollout.length for rollout in rollouts], old_logp.dtype)
     mask = real.clone()
     if recipe.mask_truncated:
@@ -58,14 +56,14 @@ def make_batch(learner: Learner, groups: list[Group]) -> Batch:
     ref_logp = old_values = returns = None
     kl_cost = torch.zeros_like(old_logp)
     if learner.reference is not None:
-        ref_logp = forward_in_chunks(learner.ref_logp, rows, size)
+        ref_logp = learner.without_gradient(learner.ref_logp, rows)
         if recipe.beta and recipe.kl_in == "reward":
             kl_cost = recipe.beta * recipe.kl(old_logp, ref_logp) * real
     rewards = shaped_rewards(learner, groups)
 
     if recipe.credit == "critic":
         mask[rewards.flatten().isnan()] = 0  # the critic must not learn a missing score as 0
-        old_values = forward_in_chunks(learner.values, rows, size)
+        old_values = learner.without_gradient(learner.values, rows)
         per_token = token_rewards(rewards.flatten(), kl_cost, mask)
         advantages = _advantages(learner, per_token, old_values, mask)
         returns = advantages + old_values

@@ -1,44 +1,66 @@
 """Running a model over a batch in micro-batches, without changing the result."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from grpo_edu.training.forward import Forward, Tokens
+from grpo_edu.training.settings import SAVINGS
+from grpo_edu.training.team import ALONE, Team
+
+
+@dataclass(frozen=True)
+class Chunking:
+    size: int  # the most rows in one pass of the model
+    savings: Collection[str] = SAVINGS
+    team: Team = ALONE
+
+    def distinct(self, rows: Sequence[Tokens]) -> list[int]:
+        """For each row, the index of the row that is run in its place."""
+        if "merge_identical" not in self.savings:
+            return list(range(len(rows)))
+        first: dict[Tokens, int] = {}
+        return [first.setdefault(row, index) for index, row in enumerate(rows)]
+
+    def chunks(self, rows: Sequence[Tokens], indices: Collection[int]) -> Iterator[Sequence[int]]:
+        """This process's share of `indices`, in micro-batches."""
+        if "share_prompts" in self.savings:  # rows that begin alike go together
+            order = sorted(indices, key=rows.__getitem__)
+        else:  # rows of like length go together, so that little of a chunk is padding
+            order = sorted(indices, key=lambda i: len(rows[i].prompt) + len(rows[i].completion))
+        mine = self.team.share(order)
+        for start in range(0, len(mine), self.size):
+            yield mine[start : start + self.size]
 
 
 @torch.no_grad()
-def forward_in_chunks(forward: Forward, rows: Sequence[Tokens], size: int) -> Tensor:
-    """`forward(rows)` with no gradient, [N, T]. Identical rows run once."""
-    width = max(len(row.completion) for row in rows)
-    outputs: dict[Tokens, Tensor] = {}
-    for chunk in _chunks(list(dict.fromkeys(rows)), size):
-        output = forward(chunk)
-        padded = torch.nn.functional.pad(output, (0, width - output.shape[1]))
-        outputs.update(zip(chunk, padded, strict=True))
-    return torch.stack([outputs[row] for row in rows])
+def forward_in_chunks(
+    forward: Forward, rows: Sequence[Tokens], chunking: Chunking, dtype: torch.dtype
+) -> Tensor:
+    """`forward(rows)` with no gradient, [N, T]. Other processes' rows are left at 0."""
+    outputs = torch.zeros(len(rows), max(len(row.completion) for row in rows), dtype=dtype)
+    stand_ins = chunking.distinct(rows)
+    for chunk in chunking.chunks(rows, sorted(set(stand_ins))):
+        output = forward([rows[index] for index in chunk])
+        outputs[chunk, : output.shape[1]] = output
+    return outputs[stand_ins]
 
 
 def backward_in_chunks(
-    forward: Forward, rows: Sequence[Tokens], weights: Tensor, size: int
+    forward: Forward, rows: Sequence[Tokens], weights: Tensor, chunking: Chunking
 ) -> None:
     """Add the gradient of `(forward(rows) * weights).sum()` to the model's parameters.
 
     That sum is linear in the weights. So it can be split anywhere, rows of zero weight can be
     left out, and identical rows can run once with their weights added.
     """
-    merged: dict[Tokens, Tensor] = {}
-    for row, weight, matters in zip(rows, weights, weights.any(1).tolist(), strict=True):
-        if matters:
-            merged[row] = merged[row] + weight if row in merged else weight
-    for chunk in _chunks(list(merged), size):
-        output = forward(chunk)
-        output.backward(torch.stack([merged[row] for row in chunk])[:, : output.shape[1]])
-
-
-def _chunks(rows: list[Tokens], size: int) -> Iterator[list[Tokens]]:
-    """Rows of like length go together, so that little of a chunk is padding."""
-    rows = sorted(rows, key=lambda row: len(row.prompt) + len(row.completion))
-    for start in range(0, len(rows), size):
-        yield rows[start : start + size]
+    stand_ins = chunking.distinct(rows)
+    merged = torch.zeros_like(weights).index_add(0, torch.tensor(stand_ins), weights)
+    indices = sorted(set(stand_ins))
+    if "skip_zero_weight" in chunking.savings:
+        indices = merged.any(1).nonzero()[:, 0].tolist()
+    for chunk in chunking.chunks(rows, indices):
+        output = forward([rows[index] for index in chunk])
+        output.backward(merged[chunk, : output.shape[1]])

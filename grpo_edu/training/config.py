@@ -11,8 +11,7 @@ from typing import Any
 from grpo_edu.functions import name_of
 from grpo_edu.provenance import machine
 from grpo_edu.tasks.scoring import named_rewards
-from grpo_edu.training.learner import Learner
-from grpo_edu.training.policy import fingerprint
+from grpo_edu.training.plan import Plan
 
 FORMAT_VERSION = 1
 
@@ -23,45 +22,54 @@ FREE_ON_RESUME = (
     "sample_batch_size",
     "eval_every",
     "checkpoint_every",
+    "device",
+    "precision",
+    "gradient_checkpointing",
+    "savings",
 )
 
 
-def describe_run(learner: Learner, model: Any) -> dict[str, Any]:
-    """The config of a learner that hasn't trained yet. `model` is what `train` was given."""
-    task = learner.task
+def describe_run(plan: Plan) -> dict[str, Any]:
+    task, model = plan.task, plan.source
     prompts = [[problem.prompt for problem in split] for split in (task.train, task.held_out)]
     source = None
     if isinstance(model, str | os.PathLike):
         source = os.path.abspath(model) if os.path.exists(model) else str(model)
-    config = {
+    config: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "recipe": {
             key: _describe_function(value) if callable(value) else value
-            for key, value in vars(learner.recipe).items()
+            for key, value in vars(plan.recipe).items()
         },
         "task": {
             "name": task.name,
-            "prompts_hash": hashlib.sha256(json.dumps(prompts).encode()).hexdigest(),
+            "prompts_hash": _hash(prompts),
             "rewards": {name: reward.weight for name, reward in named_rewards(task).items()},
         },
-        "model": {
-            "source": source,
-            "weights_hash": fingerprint(dict(learner.policy.model.named_parameters())),
-        },
-        "settings": asdict(learner.settings),
-        "machine": machine(),
+        "model": {"source": source, "weights_hash": plan.weights_hash},
+        "settings": asdict(plan.settings),
+        "machine": machine() | {"device": plan.memory.device},
+        "memory_estimate": plan.memory.parts,
     }
+    if task.source is not None:  # a file can be edited between a kill and a resume
+        answers = [str(problem.answer) for problem in (*task.train, *task.held_out)]
+        config["task"] |= {"source": dict(task.source), "answers_hash": _hash(answers)}
     return json.loads(json.dumps(config, default=float))  # as it will read back: tuples are lists
 
 
 def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
     """How the run that is `wanted` differs from the `stored` one, in ways that matter."""
+    stored = stored | {"settings": {"lora_rank": 0} | stored["settings"]}  # it may be left out
     return [
         f"{section} {key} was {value!r} and is now {wanted[section].get(key)!r}"
         for section in ("recipe", "task", "model", "settings")
         for key, value in stored[section].items()
         if key not in (*FREE_ON_RESUME, "source") and wanted[section].get(key) != value
     ]
+
+
+def _hash(texts: list[Any]) -> str:
+    return hashlib.sha256(json.dumps(texts).encode()).hexdigest()
 
 
 def _describe_function(function: Callable) -> str:

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from grpo_edu.training.forward import Tokens, lay_out
+from grpo_edu.training.forward import Tokens
+from grpo_edu.training.packing import Layout, plain_layout
 
 
 class Critic(torch.nn.Module):
@@ -17,11 +18,13 @@ class Critic(torch.nn.Module):
         super().__init__()
         self.body = copy.deepcopy(model.base_model)
         head = model.get_output_embeddings().weight
-        self.weight = torch.nn.Parameter(head.new_zeros(head.shape[1]))
-        self.bias = torch.nn.Parameter(head.new_zeros(()))
+        dtype = torch.promote_types(head.dtype, torch.float32)
+        self.weight = torch.nn.Parameter(head.new_zeros(head.shape[1], dtype=dtype))
+        self.bias = torch.nn.Parameter(head.new_zeros((), dtype=dtype))
 
-    def forward(self, rows: Sequence[Tokens]) -> Tensor:
+    def forward(self, rows: Sequence[Tokens], layout: Layout | None = None) -> Tensor:
         """The forecast made just before each completion token, [N, T]."""
-        input_ids, positions, mask = lay_out(rows)
-        hidden = self.body(input_ids=input_ids, use_cache=False).last_hidden_state
-        return torch.where(mask, (hidden @ self.weight + self.bias).gather(1, positions), 0.0)
+        inputs, predictors, mask = layout or plain_layout(self.body, rows)
+        hidden = self.body(**inputs, use_cache=False).last_hidden_state
+        values = (hidden * self.weight).sum(-1) + self.bias  # a matrix product would be 16-bit
+        return torch.where(mask, values.flatten().cpu()[predictors], 0.0)

@@ -5,12 +5,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from grpo_edu.names import look_up
-from grpo_edu.tasks import TASKS, Problem, Task
+from grpo_edu.tasks import Problem, Task, arithmetic
+from grpo_edu.training.defaults import default_model, resolve_task
+from grpo_edu.training.devices import visiting
 from grpo_edu.training.metrics import describe_groups
+from grpo_edu.training.out_of_memory import explaining_out_of_memory
 from grpo_edu.training.policy import Policy, load_policy, threads_for
 from grpo_edu.training.rollouts import Group, sample_completions, score_groups
 from grpo_edu.training.settings import Settings
+from grpo_edu.training.team import ALONE, Team
+
+ARITHMETIC_LADDER = (30, 10**3, 10**5, 10**7, 10**9, 10**12)
 
 
 def sample_groups(
@@ -21,43 +26,57 @@ def sample_groups(
     group_size: int = 8,
     seed: int = 0,
     temperature: float = 1.0,
+    device: str | None = None,
 ) -> list[Group]:
     """A list of `group_size` scored completions for each problem (by default, the held-out ones).
 
     Each has `.text`, `.length`, `.truncated`, `.problem`, `.score.reward` and `.score.correct`.
     """
-    settings = Settings(group_size=group_size, seed=seed, temperature=temperature)
+    settings = Settings(group_size=group_size, seed=seed, temperature=temperature, device=device)
     task = resolve_task(task)
+    model = default_model(task, device) if model is None else model
     is_ready = isinstance(model, Policy) and not model.model.training  # dropout is off
     policy = model if is_ready else load_policy(model)
     chosen = task.held_out if problems is None else [Problem(*pair) for pair in problems]
     if not chosen:
         raise ValueError("There are no problems to sample. Pass at least one, or None.")
-    with threads_for(policy):
-        return _sample(policy, task, chosen, settings.fitted_to(task, policy))
+    return _visit_and_sample(policy, task, chosen, settings)
 
 
-def evaluate(policy: Policy, task: Task, settings: Settings) -> dict[str, Any]:
+def evaluate(policy: Policy, task: Task, settings: Settings, team: Team = ALONE) -> dict[str, Any]:
     """Means over the held-out prompts, sampled at the training temperature."""
-    groups = _sample(
-        policy, task, task.held_out, replace(settings, group_size=settings.eval_samples)
-    )
+    settings = replace(settings, group_size=settings.eval_samples)
+    groups = _sample(policy, task, task.held_out, settings, team)
     metrics = describe_groups(groups)
     kept = ("accuracy", "reward", "length", "truncated", "entropy")
     return {key: metrics[key] for key in kept} | {"completions": sum(map(len, groups))}
 
 
-def resolve_task(task: str | Task, difficulty: Any = None) -> Task:
-    if not isinstance(task, Task):
-        make = look_up("task", task, TASKS)
-        return make() if difficulty is None else make(difficulty)
-    if difficulty is not None:
-        raise ValueError("difficulty goes with a task's name. A Task has its problems already.")
-    return task
+def arithmetic_difficulty(policy: Policy, settings: Settings) -> int:
+    """The easiest rung on which `policy` is wrong at least half of the time."""
+    settings = replace(settings, group_size=2, seed=0)
+    for difficulty in ARITHMETIC_LADDER:
+        task = arithmetic(difficulty)
+        groups = _visit_and_sample(policy, task, task.train[:16], settings)
+        if describe_groups(groups)["accuracy"] <= 0.5:
+            break
+    return difficulty
+
+
+def _visit_and_sample(
+    policy: Policy, task: Task, problems: Sequence[Problem], settings: Settings
+) -> list[Group]:
+    if policy.model.device.type != "cpu":  # it is in the middle of a run
+        settings = replace(settings, device=str(policy.model.device).replace("mps:0", "mps"))
+    settings = settings.fitted_to(task, policy)
+    device = settings.device or "cpu"
+    with threads_for(policy), explaining_out_of_memory(), visiting(policy.model, device):
+        return _sample(policy, task, problems, settings, ALONE)
 
 
 def _sample(
-    policy: Policy, task: Task, problems: Sequence[Problem], settings: Settings
+    policy: Policy, task: Task, problems: Sequence[Problem], settings: Settings, team: Team
 ) -> list[Group]:
     rng = random.Random(f"{settings.seed}/evaluation")  # apart from training's, and never moving
-    return score_groups(task, problems, sample_completions(policy, problems, settings, rng))
+    completions = sample_completions(policy, problems, settings, rng, team)
+    return score_groups(task, problems, completions, team)

@@ -27,15 +27,15 @@ def log_probabilities(logits: Tensor, temperature: float) -> Tensor:
 
 
 def token_logp(model: Any, rows: Sequence[Tokens], temperature: float = 1.0) -> Tensor:
-    """The log-probability of each completion token, [N, T]."""
-    input_ids, positions, mask = lay_out(rows)
+    """The log-probability of each completion token, [N, T], the plain way."""
+    input_ids, positions, mask = (tensor.to(model.device) for tensor in lay_out(rows))
     needed = input_ids.shape[1] - int(positions.min())
     logits = model(input_ids=input_ids, use_cache=False, **last_logits(model, needed)).logits
     skipped = input_ids.shape[1] - logits.shape[1]
-    logits = logits[torch.arange(len(rows))[:, None], positions - skipped]
-    targets = pad([row.completion for row in rows], torch.long)
+    logits = logits[torch.arange(len(rows), device=mask.device)[:, None], positions - skipped]
+    targets = pad([row.completion for row in rows], torch.long).to(mask.device)
     logp = log_probabilities(logits, temperature).gather(-1, targets[..., None])[..., 0]
-    return torch.where(mask, logp, 0.0)
+    return torch.where(mask, logp, 0.0).cpu()
 
 
 def lay_out(rows: Sequence[Tokens]) -> tuple[Tensor, Tensor, Tensor]:

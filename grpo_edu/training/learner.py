@@ -1,25 +1,36 @@
 """Everything that a run holds in memory: the policy, and whichever helpers its recipe needs."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
 from grpo_edu.algorithms import Recipe
 from grpo_edu.tasks import Task
+from grpo_edu.training.adapters import unwrapped, with_new_adapter
+from grpo_edu.training.chunks import Chunking, forward_in_chunks
 from grpo_edu.training.critic import Critic
-from grpo_edu.training.forward import Tokens, token_logp
+from grpo_edu.training.devices import PRECISIONS, autocast, own_device
+from grpo_edu.training.forward import Forward, Tokens
+from grpo_edu.training.frugal_forward import frugal_logp, recomputing_layers
+from grpo_edu.training.out_of_memory import halving
+from grpo_edu.training.packing import Layout, plain_layout, shared_layout, takes_trees
 from grpo_edu.training.policy import Policy
 from grpo_edu.training.settings import Settings
+from grpo_edu.training.team import ALONE, Team
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Trainable:
     module: Any
     optimizer: torch.optim.Optimizer
+    scaler: torch.amp.GradScaler  # it does nothing, except in fp16
 
 
 @dataclass(frozen=True)
@@ -28,35 +39,80 @@ class Learner:
     task: Task
     settings: Settings
     policy: Policy
-    reference: Any  # the frozen starting model, or None
+    reference: Any  # the frozen starting model, or None. With LoRA, it is the policy's own model
     trainables: dict[str, Trainable]  # "policy", and for PPO "critic"
+    team: Team = ALONE
 
     def logp(self, rows: Sequence[Tokens]) -> Tensor:
-        return token_logp(self.policy.model, rows, self.settings.temperature)
+        return self._logp(self.policy.model, rows)
 
     def ref_logp(self, rows: Sequence[Tokens]) -> Tensor:
-        return token_logp(self.reference, rows, self.settings.temperature)
+        with self.reference.disable_adapter() if self.settings.lora_rank else nullcontext():
+            return self._logp(self.reference, rows)
 
     def values(self, rows: Sequence[Tokens]) -> Tensor:
-        return self.trainables["critic"].module(rows)
+        critic, settings = self.trainables["critic"].module, self.settings
+        recompute = bool(settings.gradient_checkpointing)
+        with autocast(critic.body, settings.precision), recomputing_layers(critic.body, recompute):
+            return critic(rows, self._layout(critic.body, rows))
+
+    def without_gradient(self, forward: Forward, rows: Sequence[Tokens]) -> Tensor:
+        """`forward(rows)` for a whole batch, [N, T]."""
+        dtype = self.policy.score_dtype
+        outputs = self.in_chunks(lambda c: forward_in_chunks(forward, rows, c, dtype), len(rows))
+        return sum(self.team.gather(outputs), start=torch.zeros((), dtype=dtype))
+
+    def in_chunks(self, work: Callable[[Chunking], T], rows: int) -> T:
+        """Do `work` in micro-batches, which are halved until they fit in memory."""
+        savings = set(self.settings.savings)
+        if not takes_trees(self.policy.model):
+            savings.discard("share_prompts")
+        return halving(
+            lambda size: work(Chunking(size, savings, self.team)),
+            "micro_batch_size",
+            min(self.settings.micro_batch_size or rows, rows),
+            self.policy.batch_caps,
+        )
+
+    def _logp(self, model: Any, rows: Sequence[Tokens]) -> Tensor:
+        model, settings = unwrapped(model), self.settings
+        layout, recompute = self._layout(model, rows), bool(settings.gradient_checkpointing)
+        with autocast(model, settings.precision):
+            return frugal_logp(model, rows, layout, settings.temperature, recompute)
+
+    def _layout(self, model: Any, rows: Sequence[Tokens]) -> Layout:
+        if "share_prompts" not in self.settings.savings:
+            return plain_layout(model, rows)
+        return shared_layout(model, rows, merge="merge_identical" in self.settings.savings)
 
 
-def make_learner(recipe: Recipe, task: Task, policy: Policy, settings: Settings) -> Learner:
-    """A learner that trains `policy` in place."""
+def make_learner(
+    recipe: Recipe, task: Task, policy: Policy, settings: Settings, team: Team = ALONE
+) -> Learner:
+    """A learner that trains `policy` in place, on the settings' device."""
     settings = settings.fitted_to(task, policy)
+    if settings.lora_rank:
+        dtype = PRECISIONS[settings.precision or "fp32"]
+        model = with_new_adapter(policy.model, settings.lora_rank, settings.seed, dtype)
+        policy = Policy(model, policy.tokenizer)
+    model = policy.model.to(own_device(settings.device or "cpu"))
     reference = None
     if recipe.beta or settings.measure_kl:
-        reference = copy.deepcopy(policy.model).requires_grad_(False)
-    trainables = {"policy": _with_adam(policy.model, settings.learning_rate)}
+        reference = model if settings.lora_rank else copy.deepcopy(model).requires_grad_(False)
+    trainables = {"policy": _with_adam(model, settings.learning_rate, settings)}
     if recipe.credit == "critic":
-        trainables["critic"] = _with_adam(Critic(policy.model), settings.critic_learning_rate)
-    return Learner(recipe, task, settings, policy, reference, trainables)
+        critic = Critic(unwrapped(model))
+        trainables["critic"] = _with_adam(critic, settings.critic_learning_rate, settings)
+    return Learner(recipe, task, settings, policy, reference, trainables, team)
 
 
-def _with_adam(module: torch.nn.Module, learning_rate: Any) -> Trainable:
+def _with_adam(module: torch.nn.Module, learning_rate: Any, settings: Settings) -> Trainable:
     parameters = [parameter for parameter in module.parameters() if parameter.requires_grad]
+    if not parameters:
+        raise ValueError("The model is frozen. Call model.requires_grad_(), or set lora_rank.")
     for parameter in parameters:
         # Adam passes over a parameter with no gradient, but keeps moving one whose gradient is
         # 0. Starting from zeros makes skipping the rows of zero weight exact.
         parameter.grad = torch.zeros_like(parameter)
-    return Trainable(module, torch.optim.Adam(parameters, lr=learning_rate, fused=True))
+    scaler = torch.amp.GradScaler(parameters[0].device.type, enabled=settings.precision == "fp16")
+    return Trainable(module, torch.optim.Adam(parameters, lr=learning_rate, fused=True), scaler)

@@ -19,7 +19,7 @@ from grpo_edu.training.update import update
 
 def training_steps(learner: Learner, step: int = 0, completions: int = 0) -> Iterator[Step]:
     """Train on from `step`, with `completions` sampled so far, and report each step as it ends."""
-    recipe, task, settings = learner.recipe, learner.task, learner.settings
+    recipe, task, settings, team = learner.recipe, learner.task, learner.settings, learner.team
     last_step = math.inf if settings.steps is None else settings.steps
     budget = settings.max_completions or math.inf
 
@@ -37,9 +37,9 @@ def training_steps(learner: Learner, step: int = 0, completions: int = 0) -> Ite
                 break
             with clock("sample"):
                 problems = draw_problems(task, wanted, rng)
-                samples = sample_completions(learner.policy, problems, settings, rng)
+                samples = sample_completions(learner.policy, problems, settings, rng, team)
             with clock("score"):
-                groups = score_groups(task, problems, samples)
+                groups = score_groups(task, problems, samples, team)
             completions += len(samples)
             sampled += groups
             kept += live_groups(groups) if recipe.max_refills else groups

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 
 from grpo_edu.paths import BASE_MODEL
+from grpo_edu.training.adapters import merged
 
 SMALL_MODEL = 10_000_000  # parameters
 
@@ -33,6 +34,16 @@ class Policy:
     def size(self) -> int:
         """The number of parameters."""
         return sum(parameter.numel() for parameter in self.model.parameters())
+
+    @cached_property
+    def batch_caps(self) -> dict[str, int]:
+        """Batch sizes that running out of memory has forced down, by the name of the setting."""
+        return {}
+
+    @property
+    def score_dtype(self) -> torch.dtype:
+        """The type of its log-probabilities: float32, even where its weights have fewer bits."""
+        return torch.promote_types(self.model.dtype, torch.float32)
 
     def encode(self, prompt: str) -> tuple[int, ...]:
         is_chat = bool(self.tokenizer.chat_template)
@@ -78,6 +89,7 @@ def load_policy(model: Any = None, tokenizer: Any = None) -> Policy:
     if model is None or isinstance(model, str | os.PathLike):
         source = str(BASE_MODEL if model is None else model)
         model = _from_pretrained("AutoModelForCausalLM", source, dtype=torch.float32)
+        model = merged(model)  # the source may be an adapter, which brings its base with it
     elif isinstance(model, torch.nn.Module) and hasattr(model, "config"):
         model = copy.deepcopy(model)
     else:
@@ -128,7 +140,8 @@ def _from_pretrained(loader: str, source: str, **options: Any) -> Any:
         remedy = (
             f"For a run's trained model, pass {str(Path(source) / 'model')!r}."
             if is_run
-            else "Give a folder written by save_pretrained, or the name of a model on the hub."
+            else "Give a folder written by save_pretrained, or the name of a model on the hub. "
+            "The first use of a hub model needs the network."
         )
         raise ValueError(f"Can't load the model {source!r}: {reason} {remedy}") from error
 

@@ -7,10 +7,21 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from grpo_edu.training.learner import Learner
+from grpo_edu.training.plan import Plan
+from grpo_edu.training.policy import SMALL_MODEL
 
 History = list[dict[str, Any]]
 REDRAW_SECONDS = 1.0
 PANELS = ("reward", "length", "entropy", "dead_groups")
+
+
+def announce(plan: Plan) -> None:
+    """Say what is about to run, and the memory that it will need."""
+    if not _in_notebook():
+        if sys.stderr.isatty():  # like the bar, it stays out of logs and pipes
+            print(plan, file=sys.stderr)
+    elif plan.policy.size >= SMALL_MODEL:  # the chapters' many tiny runs always fit
+        print(plan, flush=True)
 
 
 def showing_progress(

@@ -11,9 +11,11 @@ from torch import Tensor
 from grpo_edu.algorithms import dead_groups
 from grpo_edu.tasks import Problem, Task
 from grpo_edu.tasks.scoring import Score, score_completion
+from grpo_edu.training.devices import autocast
 from grpo_edu.training.policy import Policy
 from grpo_edu.training.sampler import Completion, sample
 from grpo_edu.training.settings import Settings
+from grpo_edu.training.team import ALONE, Team
 
 
 @dataclass(frozen=True)
@@ -31,30 +33,38 @@ def draw_problems(task: Task, count: int, rng: random.Random) -> list[Problem]:
 
 
 def sample_completions(
-    policy: Policy, problems: Sequence[Problem], settings: Settings, rng: random.Random
+    policy: Policy,
+    problems: Sequence[Problem],
+    settings: Settings,
+    rng: random.Random,
+    team: Team = ALONE,
 ) -> list[Completion]:
     """`settings.group_size` completions of the first problem, then of the second, and so on."""
-    return sample(
-        policy,
-        [problem.prompt for problem in problems for _ in range(settings.group_size)],
-        max_length=settings.max_length,
-        generator=torch.Generator().manual_seed(rng.getrandbits(63)),
-        temperature=settings.temperature,
-        batch_size=settings.sample_batch_size,
-    )
+    prompts = [problem.prompt for problem in problems for _ in range(settings.group_size)]
+    with autocast(policy.model, settings.precision):
+        return sample(
+            policy,
+            prompts,
+            max_length=settings.max_length,
+            generator=torch.Generator().manual_seed(rng.getrandbits(63)),
+            temperature=settings.temperature,
+            batch_size=settings.sample_batch_size or len(prompts),
+            savings=settings.savings,
+            team=team,
+        )
 
 
 def score_groups(
-    task: Task, problems: Sequence[Problem], completions: Sequence[Completion]
+    task: Task, problems: Sequence[Problem], completions: Sequence[Completion], team: Team = ALONE
 ) -> list[Group]:
     size = len(completions) // len(problems)
-    return [
-        [
-            Rollout(**vars(c), problem=problem, score=score_completion(task, problem, c.text))
-            for c in completions[index * size : (index + 1) * size]
-        ]
-        for index, problem in enumerate(problems)
+    pairs = [(problems[row // size], completion) for row, completion in enumerate(completions)]
+    scores = team.map(lambda share: [score_completion(task, p, c.text) for p, c in share], pairs)
+    rollouts = [
+        Rollout(**vars(completion), problem=problem, score=score)
+        for (problem, completion), score in zip(pairs, scores, strict=True)
     ]
+    return [rollouts[start : start + size] for start in range(0, len(rollouts), size)]
 
 
 def live_groups(groups: list[Group]) -> list[Group]:

@@ -11,22 +11,23 @@ from typing import Any
 
 import torch
 
-from grpo_edu.algorithms import RECIPES, Recipe
-from grpo_edu.algorithms.checks import check_group_size
+from grpo_edu.algorithms import Recipe
 from grpo_edu.files import write_json
-from grpo_edu.names import look_up
 from grpo_edu.tasks import RewardError, Task
 from grpo_edu.training import run_folder
-from grpo_edu.training.checkpoint import Position
-from grpo_edu.training.config import describe_run
-from grpo_edu.training.evaluation import evaluate, resolve_task
+from grpo_edu.training.adapters import merged
+from grpo_edu.training.checkpoint import Position, load_checkpoint
+from grpo_edu.training.config import describe_run, differences
+from grpo_edu.training.evaluation import evaluate
 from grpo_edu.training.learner import Learner, make_learner
 from grpo_edu.training.loop import training_steps
 from grpo_edu.training.metrics import Step
+from grpo_edu.training.out_of_memory import explaining_out_of_memory
+from grpo_edu.training.plan import make_plan
 from grpo_edu.training.policy import Policy, load_policy, threads_for
-from grpo_edu.training.progress import showing_progress
-from grpo_edu.training.sampler import check_fits
+from grpo_edu.training.progress import announce, showing_progress
 from grpo_edu.training.settings import Settings
+from grpo_edu.training.team import join_team
 
 OnStep = Callable[[Step], Mapping[str, float | None] | None]
 
@@ -45,7 +46,7 @@ class Run:
 
 def train(
     recipe: str | Recipe = "grpo",
-    task: str | Task = "digit_sum",
+    task: str | os.PathLike | Task | None = "digit_sum",
     model: Any = None,
     steps: int | None = 60,
     seed: int = 0,
@@ -54,61 +55,79 @@ def train(
     resume: bool = False,
     progress: bool = True,
     on_step: OnStep | None = None,
+    on_start: Callable[[str], object] | None = None,
     **settings: Any,
 ) -> Run:
     """Train a copy of `model` on `task` by `recipe`. Each is a name or an object of your own.
 
-    model:     None for the shipped base, a folder, a hub name, a Policy or a causal LM.
+    task:      also a CSV or JSONL file of prompts and answers, or None for one to suit the model.
+    model:     a folder, a hub name, a Policy or a causal LM. None is the shipped base, or for a
+               task in words a small pretrained model, which is downloaded.
     out:       a new folder to save the run in. With `resume`, the folder of a run to go on with.
     progress:  live curves in a notebook, a progress bar in a terminal.
     on_step:   called with each finished `Step`. Numbers that it returns in a dict join the history.
+    on_start:  called with a summary and the memory estimate, in place of showing them.
     settings:  learning_rate, group_size, prompts_per_step, max_completions, difficulty and the
                others in docs/training.md.
     """
     chosen = Settings.from_keywords(steps=steps, seed=seed, **settings)
-    recipe, task = resolve_recipe(recipe), resolve_task(task, chosen.difficulty)
-    _check_combination(recipe, task, chosen)
     folder = None if out is None else Path(out)
     if folder:
         run_folder.check_usable(folder, resume=resume)
     elif resume:
         raise ValueError("resume=True needs out=, the folder of the run to go on with.")
 
-    learner = make_learner(recipe, task, load_policy(model), chosen)
-    policy, chosen = learner.policy, learner.settings
-    prompts = {problem.prompt for problem in (*task.train, *task.held_out)}
-    check_fits(policy, max(len(policy.encode(prompt)) for prompt in prompts), chosen.max_length)
-    config = describe_run(learner, model)
-
     with ExitStack() as stack:
-        stack.enter_context(threads_for(policy))
+        stack.enter_context(explaining_out_of_memory())
+        plan = make_plan(recipe, task, model, chosen)
+        team, config = join_team(plan.settings.device or "cpu"), describe_run(plan)
+        if changed := [c for other in team.gather(config) for c in differences(other, config)]:
+            raise ValueError(f"The processes of one run need the same arguments: {changed[0]}.")
+        if folder:
+            run_folder.check_same_run(folder, config)
+        progress = progress and team.leads
+        if on_start and team.leads:
+            on_start(str(plan))
+        elif progress:
+            announce(plan)
+        stack.enter_context(threads_for(plan.policy))
         stack.enter_context(torch.enable_grad())
-        results = run_folder.read_eval(folder) if folder else {}
+        learner = make_learner(plan.recipe, plan.task, plan.policy, plan.settings, team)
+
+        results = team.gather(run_folder.read_eval(folder) if folder else {})[0]
         if "before" not in results:
             results["before"] = _evaluate_start(learner)
         position, history = Position(), list[dict[str, Any]]()
-        if folder:
-            stack.enter_context(run_folder.locked(folder))
-            run_folder.check_usable(folder, resume=resume)  # another process may have been first
-            position, history = run_folder.begin(folder, learner, config)
-            write_json(folder / run_folder.EVAL, results)
+        own_folder = folder if team.leads else None
+        if own_folder:
+            stack.enter_context(run_folder.locked(own_folder))
+            run_folder.check_usable(own_folder, resume=resume)  # another run may have been first
+            position, history = run_folder.begin(own_folder, learner, config)
+            write_json(own_folder / run_folder.EVAL, results)
+        position, history = team.gather((position, history))[0]
+        if folder and not team.leads:
+            load_checkpoint(folder, learner)
 
         show = stack.enter_context(showing_progress(learner, history, enabled=progress))
         dry_steps = 0
         for step in training_steps(learner, position.step, position.completions):
             _add_measurements(learner, step, on_step)
             history.append(step.metrics)
-            if folder:
-                run_folder.record_step(folder, learner, step)
+            if own_folder:
+                run_folder.record_step(own_folder, learner, step)
             if _ran_dry(learner, step) and (dry_steps := dry_steps + 1) == 1:
                 warnings.warn(_dry_message(learner, step), stacklevel=2)
             show()
 
-        results["after"] = {"step": len(history), **evaluate(policy, task, chosen)}
-        if folder:
-            run_folder.finish(folder, learner, history[-1] if history[position.step :] else None)
-            write_json(folder / run_folder.EVAL, results)
-    policy.model.zero_grad()
+        results["after"] = {"step": len(history), **_evaluate(learner)}
+        if own_folder:
+            run_folder.finish(
+                own_folder, learner, history[-1] if history[position.step :] else None
+            )
+        policy = _hand_over(learner)
+        if own_folder:
+            run_folder.save_results(own_folder, policy, results)
+        team.gather(None)  # no process goes on to read the folder before it is whole
     return Run(history, results, config, policy)
 
 
@@ -120,26 +139,22 @@ def load_run(folder: str | os.PathLike) -> Run:
     return Run(run_folder.read_history(folder), run_folder.read_eval(folder), config, policy)
 
 
-def resolve_recipe(recipe: str | Recipe) -> Recipe:
-    return recipe if isinstance(recipe, Recipe) else look_up("recipe", recipe, RECIPES)
+def _hand_over(learner: Learner) -> Policy:
+    """The trained policy as a plain model on the CPU, with any new adapter merged into it."""
+    policy = learner.policy
+    policy.model.zero_grad()
+    for trainable in learner.trainables.values():
+        trainable.optimizer.state.clear()
+    model = policy.model.cpu()
+    return Policy(merged(model), policy.tokenizer) if learner.settings.lora_rank else policy
 
 
-def _check_combination(recipe: Recipe, task: Task, settings: Settings) -> None:
-    # Only a critic, or doing without a baseline, can judge a completion that has no others.
-    stands_alone = recipe.credit == "critic" or recipe.advantages is RECIPES["reinforce"].advantages
-    if recipe.max_refills or not stands_alone:
-        check_group_size(settings.group_size)
-    if recipe.credit == "process" and task.step_checker is None:
-        raise ValueError(
-            f"Process supervision needs step rewards, and the task {task.name!r} has no "
-            "step_checker. Give it one, or use a recipe with credit='outcome'."
-        )
-    if (settings.max_completions or math.inf) < settings.group_size:
-        raise ValueError(f"max_completions must cover one group, {settings.group_size}, or more.")
+def _evaluate(learner: Learner) -> dict[str, Any]:
+    return evaluate(learner.policy, learner.task, learner.settings, learner.team)
 
 
 def _evaluate_start(learner: Learner) -> dict[str, Any]:
-    result = evaluate(learner.policy, learner.task, learner.settings)
+    result = _evaluate(learner)
     if result["reward"] is None:
         raise RewardError(
             "No completion of any held-out prompt got a score: a reward function returned None "
@@ -151,7 +166,7 @@ def _evaluate_start(learner: Learner) -> dict[str, Any]:
 def _add_measurements(learner: Learner, step: Step, on_step: OnStep | None) -> None:
     every = learner.settings.eval_every
     if every and step.metrics["step"] % every == 0:
-        held_out = evaluate(learner.policy, learner.task, learner.settings)
+        held_out = _evaluate(learner)
         step.metrics["held_out_accuracy"] = held_out["accuracy"]
     extra = on_step(step) if on_step else None
     if isinstance(extra, Mapping):

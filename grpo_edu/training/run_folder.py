@@ -18,9 +18,10 @@ from grpo_edu.training.checkpoint import Position, RunError, load_checkpoint, sa
 from grpo_edu.training.config import FORMAT_VERSION, differences
 from grpo_edu.training.learner import Learner
 from grpo_edu.training.metrics import Step, rollout_rows
+from grpo_edu.training.policy import Policy
 
 CONFIG, METRICS, ROLLOUTS = "config.json", "metrics.jsonl", "rollouts.jsonl"
-EVAL, MODEL, LOCK = "eval.json", "model", ".lock"
+EVAL, MODEL, ADAPTER, LOCK = "eval.json", "model", "adapter", ".lock"
 
 
 def check_usable(folder: Path, *, resume: bool) -> None:
@@ -37,6 +38,14 @@ def check_usable(folder: Path, *, resume: bool) -> None:
     # A run that was killed before its first write leaves at most these two behind.
     elif folder.exists() and set(os.listdir(folder)) - {LOCK, f".{CONFIG}.draft"}:
         raise RunError(f"{folder} isn't empty, and has no {CONFIG}. Choose a new folder.")
+
+
+def check_same_run(folder: Path, config: dict[str, Any]) -> None:
+    if (folder / CONFIG).exists() and (changed := differences(read_config(folder), config)):
+        raise RunError(
+            f"Can't resume {folder}: {'; '.join(changed)}. Give the recipe, task, model and "
+            "settings that it began with, or choose a new folder."
+        )
 
 
 @contextmanager
@@ -58,11 +67,7 @@ def begin(
     folder: Path, learner: Learner, config: dict[str, Any]
 ) -> tuple[Position, list[dict[str, Any]]]:
     """Start the run, or restore `learner` to its checkpoint. All checks come before any write."""
-    if (folder / CONFIG).exists() and (changed := differences(read_config(folder), config)):
-        raise RunError(
-            f"Can't resume {folder}: {'; '.join(changed)}. Give the recipe, task, model and "
-            "settings that it began with, or choose a new folder."
-        )
+    check_same_run(folder, config)
     position = load_checkpoint(folder, learner)
     if learner.settings.steps is not None and learner.settings.steps < position.step:
         raise RunError(f"{folder} has done {position.step} steps. Ask for at least that many.")
@@ -92,8 +97,16 @@ def record_step(folder: Path, learner: Learner, step: Step) -> None:
 def finish(folder: Path, learner: Learner, last_new_row: dict[str, Any] | None) -> None:
     if last_new_row and last_new_row["step"] % learner.settings.checkpoint_every:
         _checkpoint(folder, learner, last_new_row)
+    if learner.settings.lora_rank:
+        with replacing_folder(folder / ADAPTER) as draft:
+            # Left to decide for itself, peft would ask the hub about the base model.
+            learner.policy.model.save_pretrained(draft, save_embedding_layers=False)
+
+
+def save_results(folder: Path, policy: Policy, results: dict[str, Any]) -> None:
     with replacing_folder(folder / MODEL) as draft:
-        learner.policy.save(draft)
+        policy.save(draft)
+    write_json(folder / EVAL, results)
 
 
 def read_config(folder: Path) -> dict[str, Any]:

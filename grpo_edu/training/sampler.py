@@ -1,18 +1,25 @@
-"""Sampling completions, one token at a time, with a KV cache.
+"""Sampling completions, one token at a time.
 
 `model.generate` is not used. It would apply the model's own top-k, top-p and repetition penalty,
 and the tokens would then come from another distribution than the one being trained.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from grpo_edu.functions import parameters_of
-from grpo_edu.training.forward import Tokens, last_logits, log_probabilities, pad
+from grpo_edu.training.adapters import unwrapped
+from grpo_edu.training.decoders import CachedDecoder, Decoder, RereadingDecoder, cache_works
+from grpo_edu.training.forward import Tokens, log_probabilities
+from grpo_edu.training.lean_decoder import LeanDecoder, can_decode_leanly
+from grpo_edu.training.out_of_memory import halving
 from grpo_edu.training.policy import Policy
+from grpo_edu.training.settings import SAVINGS
+from grpo_edu.training.team import ALONE, Team
 
 
 @dataclass(frozen=True)
@@ -50,26 +57,29 @@ def sample(
     generator: torch.Generator,
     temperature: float = 1.0,
     batch_size: int = 512,
+    savings: Collection[str] = SAVINGS,
+    team: Team = ALONE,
 ) -> list[Completion]:
     """One completion for each of `prompts`. To get a group, repeat the prompt."""
     encoded = {prompt: policy.encode(prompt) for prompt in dict.fromkeys(prompts)}
     check_fits(policy, max(map(len, encoded.values())), max_length)
-    # Each row's luck is drawn beforehand, so it doesn't depend on which rows share its batch.
+    # Each row's luck is drawn beforehand, so it doesn't depend on which rows share its batch, or
+    # on which process samples it.
     luck = 1 - torch.rand(len(prompts), max_length, generator=generator)
-    completions = []
-    for start in range(0, len(prompts), batch_size):
-        rows = [encoded[prompt] for prompt in prompts[start : start + batch_size]]
-        token_ids, logp, entropy = _decode(policy, rows, luck[start:][:batch_size], temperature)
-        lengths = completion_mask(token_ids, policy.stop_ids).sum(1).tolist()
-        for prompt, length, *columns in zip(
-            rows, lengths, token_ids.tolist(), logp.tolist(), entropy.tolist(), strict=True
-        ):
-            ids, logps, entropies = (tuple(column[:length]) for column in columns)
-            truncated = ids[-1] not in policy.stop_ids
-            completions.append(
-                Completion(Tokens(prompt, ids), policy.decode(ids), logps, entropies, truncated)
-            )
-    return completions
+
+    def in_batches(rows: Sequence[int], size: int) -> list[Completion]:
+        completions = []
+        for start in range(0, len(rows), size):
+            batch = list(rows[start : start + size])
+            ids = [encoded[prompts[row]] for row in batch]
+            completions += _decode(policy, ids, luck[batch], temperature, savings)
+        return completions
+
+    def own_share(rows: Sequence[int]) -> list[Completion]:
+        size = max(1, min(batch_size, len(rows)))
+        return halving(partial(in_batches, rows), "sample_batch_size", size, policy.batch_caps)
+
+    return team.map(own_share, range(len(prompts)))
 
 
 def check_fits(policy: Policy, prompt_length: int, max_length: int) -> None:
@@ -83,57 +93,63 @@ def check_fits(policy: Policy, prompt_length: int, max_length: int) -> None:
 
 @torch.inference_mode()
 def _decode(
-    policy: Policy, prompts: list[tuple[int, ...]], luck: Tensor, temperature: float
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Token ids, their log-probabilities and the entropies, each [N, max_length]."""
-    model, stop_ids = policy.model, torch.tensor(policy.stop_ids, dtype=torch.long)
-    # transformers 5.27 renamed the argument.
-    cache_name = "cache" if "cache" in parameters_of(model.forward) else "past_key_values"
-    options = {"use_cache": True, **last_logits(model, 1)}
-
-    # Each different prompt is read once, padded on the left so that all of them end together.
+    policy: Policy,
+    prompts: list[tuple[int, ...]],
+    luck: Tensor,
+    temperature: float,
+    savings: Collection[str],
+) -> list[Completion]:
+    """The model reads each different text once. Rows share a text until their tokens differ."""
+    model, stop_ids, max_length = unwrapped(policy.model), set(policy.stop_ids), luck.shape[1]
+    decoder = _decoder_for(model, max(map(len, prompts)) + max_length, savings)
+    luck, merge = luck.to(model.device), "merge_identical" in savings
     distinct = {prompt: index for index, prompt in enumerate(dict.fromkeys(prompts))}
-    input_ids = pad([prompt[::-1] for prompt in distinct], torch.long).flip(1)
-    attention = pad([[1] * len(prompt) for prompt in distinct], torch.long).flip(1)
-    positions = (attention.cumsum(1) - 1).clamp(min=0)  # padding must not shift the positions
-    output = model(input_ids=input_ids, attention_mask=attention, position_ids=positions, **options)
-    cache = getattr(output, cache_name)
-    source = torch.tensor([distinct[prompt] for prompt in prompts])
-    cache.reorder_cache(source)
-    logits, attention = output.logits[source, -1], attention[source]
+    logits = decoder.start(list(distinct))
+    text_of = {row: distinct[prompt] for row, prompt in enumerate(prompts)}  # unfinished rows only
+    drawn: list[list[tuple[int, float, float]]] = [[] for _ in prompts]
 
-    token_ids = torch.zeros(luck.shape, dtype=torch.long)
-    logp, entropy = torch.zeros(2, *luck.shape, dtype=torch.float64)
-    active = torch.arange(len(prompts))
-    for t in range(luck.shape[1]):
-        distribution = log_probabilities(logits, temperature)
-        probabilities = distribution.exp()
-        tokens = _draw(probabilities, luck[active, t])
-        token_ids[active, t] = tokens
-        logp[active, t] = distribution.gather(1, tokens[:, None])[:, 0].double()
-        entropy[active, t] = torch.special.entr(probabilities).sum(1).double()
-
-        going = (~torch.isin(tokens, stop_ids)).nonzero()[:, 0]
-        if len(going) == 0 or t + 1 == luck.shape[1]:
+    for t in range(max_length):
+        rows, texts = torch.tensor([list(text_of), list(text_of.values())], device=luck.device)
+        draws = _draw(log_probabilities(logits, temperature), texts, luck[rows, t])
+        longer: dict[tuple[int, int, int], int] = {}  # (text, token, owner) -> the new text
+        for (row, text), draw in zip(list(text_of.items()), draws, strict=True):
+            drawn[row].append(draw)
+            if draw[0] in stop_ids:
+                del text_of[row]
+            else:
+                text_of[row] = longer.setdefault((text, draw[0], 0 if merge else row), len(longer))
+        if not longer or t + 1 == max_length:
             break
-        if len(going) < len(active):  # finished rows leave the batch
-            active, tokens, attention = active[going], tokens[going], attention[going]
-            cache.reorder_cache(going)
-        attention = torch.nn.functional.pad(attention, (0, 1), value=1)
-        logits = model(
-            input_ids=tokens[:, None],
-            attention_mask=attention,
-            position_ids=attention.sum(1, keepdim=True) - 1,
-            **{cache_name: cache, **options},
-        ).logits[:, -1]
-    return token_ids, logp, entropy
+        logits = decoder.step([key[0] for key in longer], [key[1] for key in longer])
+
+    completions = []
+    for prompt, draws in zip(prompts, drawn, strict=True):
+        ids, logp, entropy = zip(*draws, strict=True)
+        text_so_far, truncated = policy.decode(ids), ids[-1] not in stop_ids
+        completions.append(Completion(Tokens(prompt, ids), text_so_far, logp, entropy, truncated))
+    return completions
 
 
-def _draw(probabilities: Tensor, luck: Tensor) -> Tensor:
-    """For each row, the first token at which the running sum of probability reaches `luck`."""
-    running = probabilities.cumsum(1)
+def _decoder_for(model: Any, longest: int, savings: Collection[str]) -> Decoder:
+    if "lean_decoder" in savings and can_decode_leanly(model):
+        return LeanDecoder(model, longest)
+    return CachedDecoder(model) if cache_works(model) else RereadingDecoder(model)
+
+
+def _draw(distribution: Tensor, texts: Tensor, luck: Tensor) -> list[tuple[int, float, float]]:
+    """Each row's token, its log-probability, and the entropy.
+
+    The token is the first at which the running sum of probability reaches the row's `luck`.
+    """
+    probabilities = distribution.exp()
+    running = probabilities.cumsum(1).index_select(0, texts)
     if running[:, -1].isnan().any():
         raise FloatingPointError(
-            "The model's logits are not finite. If it was training, lower the learning rate."
+            "The model's logits are not finite. If it was training, lower the learning rate. In "
+            "fp16, try bf16 or fp32."
         )
-    return torch.searchsorted(running, luck[:, None] * running[:, -1:])[:, 0]
+    tokens = torch.searchsorted(running, luck[:, None] * running[:, -1:])[:, 0]
+    # The floor keeps 0 * -inf, for a token that can't be drawn, at 0.
+    entropy = -probabilities.mul_(distribution.clamp(min=-1e4)).sum(1)
+    columns = tokens, distribution[texts, tokens], entropy[texts]
+    return list(zip(*(column.tolist() for column in columns), strict=True))

@@ -12,7 +12,8 @@ import torch
 from grpo_edu.algorithms import dead_groups
 from grpo_edu.algorithms.checks import check_group_size
 from grpo_edu.tasks import Problem, Task
-from grpo_edu.training.evaluation import resolve_task, sample_groups
+from grpo_edu.training.defaults import resolve_task
+from grpo_edu.training.evaluation import sample_groups
 from grpo_edu.training.rollouts import Group, mean
 
 ADVICE = {

@@ -6,7 +6,8 @@ from typing import Any
 
 from grpo_edu.algorithms import Recipe
 from grpo_edu.training.comparison import Comparison, Trial
-from grpo_edu.training.run import Run, resolve_recipe, train
+from grpo_edu.training.defaults import resolve_recipe
+from grpo_edu.training.run import Run, train
 
 Arm = str | Recipe | Mapping[str, Any]
 Measure = Callable[[Run], Mapping[str, Any]]

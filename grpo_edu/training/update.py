@@ -4,14 +4,12 @@ import inspect
 from collections.abc import Callable
 from functools import partial
 
-import torch
 from torch import Tensor
 
 from grpo_edu.algorithms import clip_fraction, sequence_mean
 from grpo_edu.functions import name_of, parameters_of
 from grpo_edu.training.batch import Batch
-from grpo_edu.training.chunks import backward_in_chunks, forward_in_chunks
-from grpo_edu.training.forward import Forward
+from grpo_edu.training.descent import descend
 from grpo_edu.training.learner import Learner
 
 
@@ -28,41 +26,6 @@ def update(learner: Learner, batch: Batch, *, first: bool) -> dict[str, float]:
             learner, "critic", batch, learner.values, loss_of, known_values
         )
     return stats
-
-
-def descend(
-    learner: Learner,
-    name: str,
-    batch: Batch,
-    forward: Forward,
-    loss_of: Callable[[Tensor], Tensor],
-    known: Tensor | None,
-) -> tuple[Tensor, float, float]:
-    """One step of Adam for the policy or critic. Returns its outputs, loss and gradient norm.
-
-    `known` is what `forward` would give, where that is at hand already.
-    """
-    trainable, size = learner.trainables[name], learner.settings.micro_batch_size
-    trainable.optimizer.zero_grad(set_to_none=False)
-    if known is None and len(batch.rows) <= size:  # it all fits: one plain pass each way
-        outputs = forward(batch.rows)
-        loss = loss_of(outputs)
-        loss.backward()
-    else:
-        outputs = forward_in_chunks(forward, batch.rows, size) if known is None else known.clone()
-        loss = loss_of(outputs.requires_grad_())
-        (weights,) = torch.autograd.grad(loss, outputs)
-        backward_in_chunks(forward, batch.rows, weights, size)
-
-    parameters = trainable.module.parameters()
-    grad_norm = torch.nn.utils.clip_grad_norm_(parameters, learner.settings.max_grad_norm)
-    if not (loss.isfinite() and grad_norm.isfinite()):
-        raise FloatingPointError(
-            f"The {name}'s loss or gradient is not finite, so the update was not made. Look in "
-            "the loss for a division by 0 or an exp that overflows, or lower the learning rate."
-        )
-    trainable.optimizer.step()
-    return outputs.detach(), loss.item(), grad_norm.item()
 
 
 def policy_loss(learner: Learner, batch: Batch, logp: Tensor) -> Tensor:

@@ -1,0 +1,59 @@
+"""Run by test_team.py under torchrun. Each process writes down what it saw and did."""
+
+import json
+import os
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from helpers import TASK, gradient_of, learner_and_groups, quick, weights_of
+
+from grpo_edu.algorithms import RECIPES
+from grpo_edu.training import sampler
+from grpo_edu.training.batch import make_batch
+from grpo_edu.training.team import join_team
+from grpo_edu.training.update import update
+
+NAMES = ("grpo", "ppo", "dapo", "gspo")
+
+
+def gradients_of_a_round(name, team=None):
+    """On a fixed batch, for each update and each model that trains."""
+    learner, groups = learner_and_groups(RECIPES[name], double=True, micro_batch_size=5)
+    learner = replace(learner, team=team or learner.team)
+    gradients = []
+    for minibatch in make_batch(learner, groups).split(learner.recipe.minibatches):
+        update(learner, minibatch, first=not gradients)
+        gradients += [gradient_of(each.module) for each in learner.trainables.values()]
+    return torch.cat(gradients)
+
+
+def main(folder, device):
+    torch.set_num_threads(1)
+    rank, own, decode = os.environ["RANK"], [], sampler._decode
+
+    def noting(*arguments):
+        completions = decode(*arguments)
+        own.append([completion.text for completion in completions])
+        return completions
+
+    sampler._decode = noting
+    options = {"device": device, "precision": "fp32"}
+    one_prompt = replace(TASK, train=TASK.train[:1])
+    quick(task=one_prompt, steps=1, temperature=2.0, **options)
+    seen = {"sampled": own[1]}  # own[0] is the evaluation
+    quick(out=folder / "run", **options)
+    run = quick(out=folder / "run", steps=3, resume=True, **options)
+    seen |= {"history": run.history, "weights": weights_of(run.policy.model).tolist()}
+    try:
+        quick(seed=int(rank), **options)
+    except ValueError as error:
+        seen["refusal"] = str(error)
+    team = join_team(device)
+    seen["gradients"] = {name: gradients_of_a_round(name, team).tolist() for name in NAMES}
+    (folder / f"{rank}.json").write_text(json.dumps(seen))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), sys.argv[2])
