@@ -1,0 +1,165 @@
+"""One timed run of one trainer, for versus_trl.py. Each gets a process, so its peak is its own.
+
+`python benchmarks/trainers.py JOB` takes a `Job` as JSON, and prints the result as JSON.
+"""
+
+import json
+import random
+import statistics
+import sys
+import tempfile
+import time
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import torch
+
+from grpo_edu.algorithms import RECIPES
+from grpo_edu.tasks import TASKS, Task
+from grpo_edu.training import Policy, load_policy
+from grpo_edu.training.devices import peak_bytes
+from grpo_edu.training.learner import make_learner
+from grpo_edu.training.loop import training_steps
+from grpo_edu.training.metrics import PHASES, Clock
+from grpo_edu.training.rollouts import draw_problems, flat
+from grpo_edu.training.settings import Settings
+
+
+@dataclass(frozen=True)
+class Job:
+    trainer: str  # "ours" or "trl"
+    model: str | None
+    task: str
+    threads: int
+    settings: dict[str, Any]  # both trainers get these
+    beta: float = 0.0
+    lottery: bool = False  # random rewards, so that no group is dead
+    trl: dict[str, Any] = field(default_factory=dict)  # TRL's own choices for speed
+
+
+def run(job: Job) -> dict[str, Any]:
+    torch.set_num_threads(job.threads)
+    policy, task = load_policy(job.model), TASKS[job.task]()
+    if job.lottery:
+        draw = random.Random(0).random
+        task = replace(task, reward=lambda completion, answer: draw())
+    settings = Settings(**job.settings, measure_kl=False).fitted_to(task, policy)
+    steps = {"ours": run_ours, "trl": run_trl}[job.trainer](job, policy, task, settings)
+    timed = steps[1:]  # the first step also allocates Adam's state
+    means = {key: statistics.fmean(step[key] for step in timed) for key in timed[0]}
+    rewards = [step["reward"] for step in steps]
+    return means | {"rewards": rewards, "peak_bytes": peak_bytes(settings.device)}
+
+
+def now() -> float:
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+def run_ours(job: Job, policy: Policy, task: Task, settings: Settings) -> list[dict[str, float]]:
+    learner = make_learner(replace(RECIPES["grpo"], beta=job.beta), task, policy, settings)
+    steps, start = [], now()
+    for step in training_steps(learner):
+        seconds, rollouts = now() - start, flat(step.sampled)
+        steps.append(
+            {
+                "seconds": seconds,
+                **{phase: step.metrics[f"time_{phase}"] for phase in PHASES},
+                **{key: step.metrics[key] for key in ("reward", "length", "dead_groups")},
+                "repeated": 1 - len({rollout.tokens for rollout in rollouts}) / len(rollouts),
+            }
+        )
+        start = now()
+    return steps
+
+
+def run_trl(job: Job, policy: Policy, task: Task, settings: Settings) -> list[dict[str, float]]:
+    from datasets import Dataset
+    from transformers import TrainerCallback
+    from trl import GRPOConfig, GRPOTrainer
+
+    is_chat, steps, seen, clock = bool(policy.tokenizer.chat_template), [], {}, Clock()
+    rows = [  # the very prompts that our loop draws, step by step
+        {"prompt": [{"role": "user", "content": prompt}] if is_chat else prompt, "answer": answer}
+        for step in range(1, settings.steps + 1)
+        for prompt, answer in draw_problems(
+            task, settings.prompts_per_step, random.Random(f"{settings.seed}/{step}")
+        )
+    ]
+
+    def reward(completions: list, completion_ids: list, answer: list, **_: Any) -> list[float]:
+        texts = [c[0]["content"] for c in completions] if is_chat else completions
+        scores = list(map(task.rewards[0].function, texts, answer))
+        length = statistics.fmean(map(len, completion_ids))
+        seen.update(reward=statistics.fmean(scores), length=length)
+        return scores
+
+    class Timed(GRPOTrainer):
+        def _generate(self, *arguments: Any) -> Any:
+            with clock("sample"):
+                return super()._generate(*arguments)
+
+        def _calculate_rewards(self, *arguments: Any) -> Any:
+            with clock("score"):
+                return super()._calculate_rewards(*arguments)
+
+        def _generate_and_score_completions(self, *arguments: Any) -> Any:
+            with clock("advantage"):  # it holds the other two, which are taken off below
+                return super()._generate_and_score_completions(*arguments)
+
+    class Stopwatch(TrainerCallback):
+        start = now()
+
+        def on_step_end(self, *_: Any, **__: Any) -> None:
+            seconds, phases = now() - self.start, clock.seconds
+            phases["update"] = seconds - phases["advantage"]
+            phases["advantage"] -= phases["sample"] + phases["score"]
+            steps.append({"seconds": seconds, **phases, **seen})
+            clock.seconds, self.start = dict.fromkeys(PHASES, 0.0), now()
+
+    options = dict(job.trl)
+    pieces = options.pop("gradient_accumulation_steps", 1)
+    with tempfile.TemporaryDirectory() as folder:
+        config = GRPOConfig(
+            output_dir=folder,
+            seed=settings.seed,
+            max_steps=settings.steps,
+            shuffle_dataset=False,
+            num_generations=settings.group_size,
+            per_device_train_batch_size=settings.prompts_per_step * settings.group_size // pieces,
+            gradient_accumulation_steps=pieces,
+            max_completion_length=settings.max_length,
+            temperature=settings.temperature,
+            loss_type="grpo",
+            beta=job.beta,
+            use_bias_correction_kl=False,
+            learning_rate=settings.learning_rate,
+            lr_scheduler_type="constant",
+            max_grad_norm=settings.max_grad_norm,
+            use_cpu=settings.device == "cpu",
+            bf16=settings.precision == "bf16",
+            fp16=settings.precision == "fp16",
+            disable_dropout=True,
+            # Everything that would only slow it down is off.
+            optim="adamw_torch_fused",
+            gradient_checkpointing=False,
+            logging_strategy="no",
+            save_strategy="no",
+            report_to="none",
+            disable_tqdm=True,
+            **options,
+        )
+        Timed(
+            policy.model,
+            reward,
+            config,
+            Dataset.from_list(rows),
+            processing_class=policy.tokenizer,
+            callbacks=[Stopwatch()],
+        ).train()
+    return steps
+
+
+if __name__ == "__main__":
+    print(json.dumps(run(Job(**json.loads(sys.argv[1])))))

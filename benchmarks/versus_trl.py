@@ -1,0 +1,194 @@
+"""Our loop against TRL's GRPOTrainer: `python benchmarks/versus_trl.py`.
+
+The two take turns, each run in a process of its own. docs/speed.md has the method and the figures.
+Use an idle machine.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+from dataclasses import asdict, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from trainers import Job
+
+from grpo_edu.provenance import machine
+from grpo_edu.training.defaults import CPU_MODEL
+from grpo_edu.training.devices import best_device, device_name
+from grpo_edu.training.metrics import PHASES
+
+Result = dict[str, Any]
+SEEDS, TUNING_SEED = (0, 1, 2), 100
+# What changes TRL's speed and nothing else. docs/speed.md says what is left out, and why.
+TRL_CHOICES = [
+    {},
+    {"gradient_accumulation_steps": 2},
+    {"gradient_accumulation_steps": 4},
+    {"cache_implementation": "static"},
+]
+# The savings that don't depend on a group being dead, or on two completions being the same.
+ALWAYS = ("share_prompts", "lean_decoder")
+
+
+def tiny_job() -> Job:
+    return Job("ours", None, "digit_sum", 1, {"steps": 40, "prompts_per_step": 8})
+
+
+def real_job(model: str) -> Job:
+    settings = {"steps": 4, "prompts_per_step": 2, "gradient_checkpointing": False}
+    return Job("ours", model, "arithmetic", min(os.cpu_count() or 1, 8), settings)
+
+
+def with_settings(job: Job, **settings: Any) -> Job:
+    return replace(job, settings=job.settings | settings)
+
+
+def run(job: Job) -> Result:
+    command = [sys.executable, Path(__file__).with_name("trainers.py"), json.dumps(asdict(job))]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{done.stderr[-2000:]}\nThis run failed: {job}")
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def median(results: list[Result], key: str) -> float:
+    return statistics.median(result[key] or 0 for result in results)
+
+
+def fastest_trl(job: Job, steps: int) -> Job:
+    short = with_settings(replace(job, trainer="trl"), steps=steps, seed=TUNING_SEED)
+    seconds = [run(replace(short, trl=choice))["seconds"] for choice in TRL_CHOICES]
+    for choice, time in zip(TRL_CHOICES, seconds, strict=True):
+        print(f"  TRL with {choice or 'the batch in one piece'}: {time:.3f} s a step", flush=True)
+    return replace(job, trainer="trl", trl=TRL_CHOICES[seconds.index(min(seconds))])
+
+
+def in_turn(jobs: dict[str, Job], seeds: tuple[int, ...]) -> dict[str, list[Result]]:
+    """Every job on every seed. The order flips, so that a drift in speed favours nobody."""
+    results: dict[str, list[Result]] = {name: [] for name in jobs}
+    for index, seed in enumerate(seeds):
+        for name in list(jobs)[:: -1 if index % 2 else 1]:
+            results[name].append(run(with_settings(jobs[name], seed=seed)))
+    columns = ("seconds", *PHASES, "length")
+    print(f"  {'':<22}" + "".join(f"{key:>10}" for key in (*columns, "peak MB")) + "  each repeat")
+    for name, each in results.items():
+        cells = "".join(f"{median(each, key):10.3f}" for key in columns)
+        repeats = " ".join(f"{result['seconds']:.3f}" for result in each)
+        print(f"  {name:<22}{cells}{median(each, 'peak_bytes') / 1e6:10.0f}  {repeats}", flush=True)
+    return results
+
+
+def speedup(results: dict[str, list[Result]]) -> float:
+    return median(results["TRL"], "seconds") / median(results["ours"], "seconds")
+
+
+def describe_batches(results: dict[str, list[Result]]) -> None:
+    dead, repeated = (median(results["ours"], key) for key in ("dead_groups", "repeated"))
+    print(f"  {speedup(results):.2f}x, with {dead:.0%} dead groups and {repeated:.0%} repeats.")
+
+
+def reward_curve(results: list[Result], points: int = 8) -> list[float]:
+    """Means over the seeds, and over equal stretches of the run."""
+    by_step = [
+        statistics.fmean(step) for step in zip(*(r["rewards"] for r in results), strict=True)
+    ]
+    width = max(1, len(by_step) // points)
+    return [statistics.fmean(by_step[i : i + width]) for i in range(0, len(by_step), width)]
+
+
+def compare(job: Job, *, short_steps: int) -> Result:
+    print("Choosing TRL's fastest settings:")
+    trl = fastest_trl(job, short_steps)
+    print(f"\nTraining, {job.settings['steps']} steps. Medians over seeds {SEEDS}, for a step:")
+    main = in_turn({"ours": job, "TRL": trl}, SEEDS)
+    describe_batches(main)
+    curves = {name: reward_curve(main[name]) for name in ("ours", "TRL")}
+    for name, curve in curves.items():
+        print(f"  reward, {name + ':':<6}" + "".join(f"{value:6.2f}" for value in curve))
+
+    print("\nThe first seed again, with dead and repeated completions no longer spared:")
+    every_row = in_turn({"ours": with_settings(job, savings=ALWAYS)}, SEEDS[:1])
+    every_row["TRL"] = main["TRL"][:1]
+    first_seed = {name: results[:1] for name, results in main.items()}
+    print(f"  {speedup(every_row):.2f}x, where sparing them gave {speedup(first_seed):.2f}x.")
+
+    print("\nNothing to spare: random rewards, and a temperature of 5.")
+    hot = {"steps": short_steps, "temperature": 5.0}
+    jobs = {"ours": job, "TRL": trl}
+    jobs = {name: with_settings(replace(each, lottery=True), **hot) for name, each in jobs.items()}
+    unspared = in_turn(jobs, SEEDS[:1])
+    describe_batches(unspared)
+    return {
+        "speedup": speedup(main),
+        "speedup_every_row": speedup(every_row),
+        "speedup_nothing_to_spare": speedup(unspared),
+        "trl_settings": trl.trl,
+        "rewards": curves,
+        **{
+            key: {name: median(main[name], key) for name in curves}
+            for key in ("seconds", *PHASES, "peak_bytes")
+        },
+    }
+
+
+def with_a_reference(job: Job, trl_settings: dict[str, Any]) -> float:
+    print("\nWith a KL penalty, which needs a reference model, and gives dead groups a gradient:")
+    ours = replace(job, beta=0.04)
+    results = in_turn(
+        {"ours": ours, "TRL": replace(ours, trainer="trl", trl=trl_settings)}, SEEDS[:1]
+    )
+    describe_batches(results)
+    return speedup(results)
+
+
+def scaling(job: Job) -> Result:
+    print("\nOurs at ten times the work. The learning rate is 0, so that lengths stay the same:")
+    still = with_settings(job, steps=10, learning_rate=0.0)
+    jobs = {
+        "as it is": still,
+        "10x the batch": with_settings(
+            still, prompts_per_step=10 * job.settings["prompts_per_step"]
+        ),
+        "10x the steps": with_settings(still, steps=100),
+    }
+    usual, *larger = in_turn(jobs, SEEDS[:1]).values()
+    return {
+        name: {key: median(results, key) / median(usual, key) for key in ("seconds", "peak_bytes")}
+        for name, results in zip(("batch", "steps"), larger, strict=True)
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=("tiny", "real"), help="tiny needs no download")
+    parser.add_argument("--model", default=CPU_MODEL, help="the real model: a hub name or a folder")
+    parser.add_argument("--json", action="store_true", help="end with a line of JSON")
+    options = parser.parse_args()
+    print(*(f"{key} {value}," for key, value in machine().items()), "trl", version("trl"))
+    report = {}
+    if options.only != "real":
+        print("\n== The tiny model, on one thread of the CPU ==")
+        job = tiny_job()
+        tiny = report["tiny"] = compare(job, short_steps=10)
+        tiny["speedup_with_reference"] = with_a_reference(job, tiny["trl_settings"])
+        tiny["times_ten"] = scaling(job)
+    if options.only != "tiny":
+        job = real_job(options.model)
+        print(
+            f"\n== {options.model}, on the {device_name(best_device())}, {job.threads} threads =="
+        )
+        report["real"] = compare(job, short_steps=2)
+    print()
+    for name, result in report.items():
+        print(f"{name}: {result['speedup']:.2f} times as fast as TRL")
+    if options.json:
+        print(json.dumps(report))
+
+
+if __name__ == "__main__":
+    main()
