@@ -4,6 +4,8 @@ Only the model lives on the device. The [N, T] tensors that a loss sees are smal
 CPU, so a learner's own functions never need to think about devices.
 """
 
+import ctypes
+import gc
 import os
 import re
 import sys
@@ -85,6 +87,13 @@ def capacity_bytes(device: str) -> int:
     ]
     limits = [file.read_text().strip() for file in files if file.exists()]
     return min([psutil.virtual_memory().total, *map(int, filter(str.isdigit, limits))])
+
+
+def release_freed_memory() -> None:
+    """Linux's allocator keeps what has been freed, and it goes on counting as the process's."""
+    gc.collect()
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+        libc.malloc_trim(0)
 
 
 def peak_bytes(device: str) -> int | None:

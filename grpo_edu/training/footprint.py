@@ -8,10 +8,10 @@ import psutil
 
 from grpo_edu.algorithms import Recipe
 from grpo_edu.theory.peak import Shape, Workload, peak_bytes_by_part
-from grpo_edu.training.devices import PRECISIONS, capacity_bytes, device_name
+from grpo_edu.training.devices import PRECISIONS, capacity_bytes, device_name, release_freed_memory
 from grpo_edu.training.frugal_forward import LOGITS_AT_ONCE
 from grpo_edu.training.packing import takes_trees
-from grpo_edu.training.policy import Policy
+from grpo_edu.training.policy import SMALL_MODEL, Policy
 from grpo_edu.training.settings import Settings
 
 # What the first optimiser and backward pass add to a process: torch's lazily loaded code.
@@ -64,6 +64,8 @@ def footprint(recipe: Recipe, policy: Policy, settings: Settings, prompt_length:
     )
     if device == "cpu":  # there the process itself counts too, and is measured
         weights = sum(parameter.nbytes for parameter in model.parameters())
+        if policy.size >= SMALL_MODEL:
+            release_freed_memory()  # what an earlier run left would be reused, not added to
         in_use = psutil.Process().memory_info().rss
         parts["Python and libraries"] = max(0, in_use - weights) + LAZY_CODE
     return Footprint(parts, device_name(device), capacity_bytes(device))

@@ -1,0 +1,86 @@
+"""Chapter 15's recording and sizes, and the command for a GPU."""
+
+import json
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from models import tiny
+
+from grpo_edu.algorithms import RECIPES
+from grpo_edu.course import pretrained, sizes
+from grpo_edu.course.format_or_sums import OpenedPolicy, opens_with_the_sum, split_gain
+from grpo_edu.training.config import describe_run, differences
+from grpo_edu.training.plan import make_plan
+from grpo_edu.training.settings import Settings
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_every_recorded_seed_gains_three_tenths_within_forty_steps():
+    recording = pretrained.load_recorded_run()
+    assert len(recording["seeds"]) >= 3 and recording["steps"] <= 40
+    for seed in recording["seeds"].values():
+        assert split_gain(seed["before"], seed["after"])["gain"] >= 0.3
+        for result in (seed["before"], seed["after"]):
+            right = result["right_by_prompt"]
+            accuracy = sum(right) / len(right) / result["samples"]
+            assert result["accuracy"] == pytest.approx(accuracy, abs=1e-4)
+
+
+def test_the_recording_has_todays_recipe_and_prompts():
+    stored = pretrained.load_recorded_run()["seeds"]["0"]["config"]
+    settings = Settings(**stored["settings"])
+    now = describe_run(make_plan(RECIPES["grpo"], "arithmetic", tiny("qwen2"), settings))
+    assert not differences(stored, now | {"model": stored["model"]})
+
+
+def test_recording_keeps_finished_seeds_and_refuses_another_runs_file(tmp_path):
+    tiny("qwen2").save(tmp_path / "model")
+    out = tmp_path / "recording.json"
+    flags = ["--model", str(tmp_path / "model"), "--out", str(out)]
+    pretrained.main([*flags, "--steps", "1", "--seeds", "4"])
+    first = out.read_bytes()
+    assert json.loads(first)["seeds"]["4"]["history"]["completions"] == [32]
+    pretrained.main([*flags, "--steps", "1", "--seeds", "4"])
+    with pytest.raises(SystemExit):
+        pretrained.main([*flags, "--steps", "2"])
+    assert out.read_bytes() == first
+
+
+def test_an_opened_reply_is_judged_by_its_first_number(base):
+    opened = OpenedPolicy(base.model, base.tokenizer)
+    assert base.decode(opened.encode("What is 17 + 25?")) == "What is 17 + 25?17 + 25 ="
+    verdicts = [
+        opens_with_the_sum(text, "42") for text in (" 42.", "42 + 1", " 420", " 42.5", "a 42")
+    ]
+    assert verdicts == [1, 1, 0, 0, 0]
+
+
+@pytest.mark.parametrize(("memory", "reason"), [(2e9, "too little"), (16e9, "downloaded")])
+def test_a_small_or_offline_machine_gets_the_tiny_size(memory, reason, monkeypatch):
+    monkeypatch.delenv(sizes.VARIABLE)
+    monkeypatch.setattr(sizes, "best_device", lambda: "cpu")
+    monkeypatch.setattr(sizes, "capacity_bytes", lambda _: memory)
+    monkeypatch.setattr(sizes, "CPU_MODEL", "nobody/nothing")
+    setup = sizes.choose_setup()
+    assert (setup.size, setup.task.name) == ("tiny", "digit_sum") and reason in setup.why
+    with pytest.raises(ValueError, match="nobody/nothing"):
+        sizes.choose_setup("short")
+
+
+@pytest.mark.skipif(torch.cuda.is_available() or torch.backends.mps.is_available(), reason="a GPU")
+def test_without_a_gpu_the_gpu_command_claims_nothing(tmp_path):
+    script = ROOT / "scripts/gpu_checks.py"
+    done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode and "nothing was run" in done.stderr and not list(tmp_path.iterdir())
+
+
+def test_the_gpu_command_finds_every_gpu_test(request, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", "")  # the script sets it, and this undoes that
+    files = runpy.run_path(str(ROOT / "scripts/gpu_checks.py"))["gpu_test_files"]()
+    marked = {str(item.path) for item in request.session.items if item.get_closest_marker("gpu")}
+    assert marked | {str(ROOT / "tests/test_devices.py")} <= set(files)
