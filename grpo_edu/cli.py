@@ -1,6 +1,7 @@
 """The `grpo-edu` command."""
 
 import argparse
+import json
 import sys
 import warnings
 from collections.abc import Sequence
@@ -8,6 +9,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
+
+from grpo_edu.text import printable
 
 # Each flag is the `train` keyword, or the recipe field, of the same name.
 SETTINGS = {
@@ -42,7 +45,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             warnings.showwarning = _show_warning
             return options.command(options)
     except (ValueError, OSError, FloatingPointError, MemoryError) as error:
-        print(f"grpo-edu: {error}", file=sys.stderr)
+        print(f"grpo-edu: {printable(str(error))}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         out = getattr(options, "out", None)
@@ -99,7 +102,24 @@ def _parser() -> argparse.ArgumentParser:
     train.add_argument("--process", action="store_true", help="use the task's step rewards")
     for name, (kind, description) in (SETTINGS | RECIPE_FIELDS).items():
         train.add_argument(f"--{name.replace('_', '-')}", type=kind, help=description)
+    _add_diagnose(commands)
     return parser
+
+
+def _add_diagnose(commands: Any) -> None:
+    diagnose = commands.add_parser("diagnose", help="find why a run fails", allow_abbrev=False)
+    diagnose.set_defaults(command=_diagnose)
+    diagnose.add_argument(
+        "path", type=Path, metavar="PATH",
+        help="a folder or log of grpo-edu, TRL, verl or verifiers, or a CSV or JSONL of rollouts",
+    )  # fmt: skip
+    diagnose.add_argument("--json", action="store_true", help="print the report as JSON")
+    for column, holds in {
+        "group": "what a group's rows share",
+        "reward": "the total reward",
+        "step": "the training step, or 'none' to ignore steps",
+    }.items():
+        diagnose.add_argument(f"--{column}-column", metavar="NAME", help=holds)
 
 
 def _difficulty(text: str) -> int | tuple[int, int]:
@@ -116,6 +136,19 @@ def _lab(options: argparse.Namespace) -> int:
     from grpo_edu.lab import open_lab
 
     return open_lab(options.folder, browser=not options.no_browser, port=options.port)
+
+
+def _diagnose(options: argparse.Namespace) -> int:
+    from grpo_edu.diagnose import diagnose
+
+    columns = {key: value for key, value in vars(options).items() if key.endswith("_column")}
+    report = diagnose(options.path, **columns)
+    if options.json:
+        print(json.dumps(report.to_dict(), allow_nan=False))
+    else:  # a terminal may lack some of a log's characters
+        encoding = sys.stdout.encoding or "utf-8"
+        print(repr(report).encode(encoding, "backslashreplace").decode(encoding))
+    return 0
 
 
 def _train(options: argparse.Namespace) -> int:

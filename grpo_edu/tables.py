@@ -11,6 +11,8 @@ from typing import Any, NamedTuple, TextIO
 
 LONGEST_LINE = 16_000_000  # characters
 LONGEST_TITLE = 50  # lines above a CSV's header
+LARGEST_DOCUMENT = 100_000_000  # bytes of a JSON file that is read whole
+DEEPEST = 100  # levels of JSON
 SEPARATORS = ",;\t|"
 
 
@@ -26,6 +28,7 @@ class Row(NamedTuple):
     line: int
     values: dict[str, Any]  # by `column_key`. A CSV's are text, with outer spaces removed
     separator: str | None  # None for JSON
+    names: tuple[str, ...]  # of the columns, as the file spells them
 
 
 @lru_cache(maxsize=1024)
@@ -50,7 +53,11 @@ def read_rows(path: Path, is_header: Callable[[Sequence[str]], bool], wanted: st
     try:
         with open_text(path) as file:
             lines = _lines(file, path)
-            top = list(itertools.islice(lines, LONGEST_TITLE + 1))
+            top: list[str] = []
+            try:
+                top.extend(itertools.islice(lines, LONGEST_TITLE + 1))
+            except CutOff as cut:  # the rows before it still count
+                lines = _raising(cut)
             first = next((line.lstrip() for line in top if line.strip()), "")
             if not first:
                 raise TableError(f"{path} is empty.")
@@ -58,21 +65,65 @@ def read_rows(path: Path, is_header: Callable[[Sequence[str]], bool], wanted: st
                 yield from _json_rows(itertools.chain(top, lines), path)
             else:
                 yield from _csv_rows(top, lines, path, is_header, wanted)
-    except UnicodeDecodeError as error:
-        if error.reason in ("unexpected end of data", "truncated data"):
-            raise TableError(
-                f"{path} ends in the middle of a character. Cut its last line."
-            ) from None
+    except UnicodeDecodeError:
         raise TableError(
             f"{path} isn't UTF-8 or UTF-16 text. Save it as CSV or JSONL, in UTF-8."
         ) from None
 
 
+def read_json(path: Path) -> Any:
+    """A file that is one JSON document."""
+    with open_text(path) as file:
+        if path.stat().st_size > LARGEST_DOCUMENT:
+            raise TableError(
+                f"{path} is over {LARGEST_DOCUMENT // 10**6} MB, the limit for one JSON document. "
+                "Save it as JSONL, with a row on each line."
+            )
+        try:
+            return _parse_json(file.read())
+        except RecursionError:
+            raise TableError(f"{path} is nested too deeply: over {DEEPEST} levels.") from None
+        except ValueError as error:
+            raise TableError(f"{path} isn't whole JSON ({error}). Is there another copy?") from None
+
+
+def json_row(line: int, record: dict[str, Any]) -> Row:
+    names, keys = _names_and_keys(tuple(record))
+    return Row(line, dict(zip(keys, record.values(), strict=True)), None, names)
+
+
+@lru_cache(maxsize=64)
+def _names_and_keys(names: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    return names, tuple(map(column_key, names))  # most rows have the same, and so share them
+
+
+def _parse_json(text: str) -> Any:
+    value = json.loads(text)
+    if text.count("{") + text.count("[") > DEEPEST:
+        level = [value] if isinstance(value, dict | list) else []
+        for _ in range(DEEPEST):
+            inner = (v.values() if isinstance(v, dict) else v for v in level)
+            level = [v for values in inner for v in values if isinstance(v, dict | list)]
+        if level:
+            raise RecursionError
+    return value
+
+
+def _raising(error: Exception) -> Iterator[str]:
+    yield from ()
+    raise error
+
+
 def _lines(file: TextIO, path: Path) -> Iterator[str]:
-    for line in iter(partial(file.readline, LONGEST_LINE), ""):
-        if len(line) == LONGEST_LINE:
-            raise TableError(f"{path} has a line of over {LONGEST_LINE:,} characters, the limit.")
-        yield line
+    try:
+        for line in iter(partial(file.readline, LONGEST_LINE), ""):
+            if len(line) == LONGEST_LINE:
+                raise TableError(f"{path} has a line of over {len(line):,} characters, the limit.")
+            yield line
+    except UnicodeDecodeError as error:
+        if error.reason not in ("unexpected end of data", "truncated data"):
+            raise
+        raise CutOff(f"{path} ends in the middle of a character.") from None
 
 
 def _json_rows(lines: Iterator[str], path: Path) -> Iterator[Row]:
@@ -80,9 +131,11 @@ def _json_rows(lines: Iterator[str], path: Path) -> Iterator[Row]:
         if line.isspace():
             continue
         try:
-            record = json.loads(line.lstrip("\ufeff"))  # joined files may each bring a BOM
+            record = _parse_json(line.lstrip("\ufeff"))  # joined files may each bring a BOM
         except RecursionError:
-            raise TableError(f"{path}, line {number}, is nested too deeply to read.") from None
+            raise TableError(
+                f"{path}, line {number}, is nested too deeply: over {DEEPEST} levels."
+            ) from None
         except ValueError:
             record = None
             if line.startswith("{") and not line.endswith(("\n", "\r")):
@@ -93,7 +146,7 @@ def _json_rows(lines: Iterator[str], path: Path) -> Iterator[Row]:
                 "whole {...} on each line, and nothing else."
             )
         if record:
-            yield Row(number, {column_key(key): value for key, value in record.items()}, None)
+            yield json_row(number, record)
 
 
 def _csv_rows(
@@ -104,7 +157,8 @@ def _csv_rows(
     wanted: str,
 ) -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
-    start, separator, keys = _find_header(top, path, is_header, wanted)
+    start, separator, names = _find_header(top, path, is_header, wanted)
+    keys = list(map(column_key, names))
     named = [key for key in keys if key]
     if repeated := [key for key in named if named.count(key) > 1]:
         raise TableError(f"{path} has two columns named {repeated[0]!r:.40}. Rename one.")
@@ -130,7 +184,7 @@ def _csv_rows(
                     f"{path}, line {first_line}, has {len(cells)} cells, and the header {width}. "
                     f"Give each row every cell, and put quotes around one that holds {separator!r}."
                 )
-            yield Row(first_line, dict(zip(keys, cells, strict=False)), separator)
+            yield Row(first_line, dict(zip(keys, cells, strict=False)), separator, names)
     except csv.Error as error:
         if "unexpected end" in str(error) and not last_line.endswith(("\n", "\r")):
             raise CutOff(f"{path} ends inside quotes that open on line {number + 1}.") from None
@@ -139,17 +193,16 @@ def _csv_rows(
 
 def _find_header(
     top: list[str], path: Path, is_header: Callable[[Sequence[str]], bool], wanted: str
-) -> tuple[int, str, list[str]]:
-    """The header's line number, the separator, and the keys."""
+) -> tuple[int, str, tuple[str, ...]]:
+    """The header's line number, the separator, and the columns' names."""
     widest: list[str] = []
     for number, line in enumerate(top, 1):
         for separator in SEPARATORS:
             cells = next(
                 csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True), []
             )
-            keys = [column_key(cell) for cell in cells]
-            if is_header(keys):
-                return number, separator, keys
+            if is_header([column_key(cell) for cell in cells]):
+                return number, separator, tuple(cell.strip() for cell in cells)
             widest = widest if len(widest) > 1 else max(widest, cells, key=len)
     found = ", ".join(ascii(cell[:24]) for cell in widest[:8])
     raise TableError(f"{path} has no header with {wanted} Its first row has: {found}.")
