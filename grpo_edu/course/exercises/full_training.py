@@ -118,7 +118,7 @@ EXERCISES = [
         "hollow_gain",
         "break",
         solution=hollow_gain,
-        case=lambda rng: (rng.randint(10, 25) / 100, rng.randint(60, 90) / 100),
+        case=lambda rng: (rng.randint(10, 25) / 100, rng.randint(55, 95) / 100),
         judge=_judge_gain,
         mistakes=[
             Mistake(
