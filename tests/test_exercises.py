@@ -9,13 +9,14 @@ import torch
 
 from grpo_edu.course import check, hint, solution
 from grpo_edu.course.exercises import all_exercises
+from grpo_edu.course.sources import all_sources
 from grpo_edu.paths import NOTEBOOKS
 
 EXERCISES = all_exercises()
 each_exercise = pytest.mark.parametrize("name", EXERCISES)
 
 
-@each_exercise
+@pytest.mark.parametrize("name", [name for name in EXERCISES if not EXERCISES[name].shown])
 def test_the_printed_solution_passes_when_pasted_into_a_cell(name):
     function, cell = EXERCISES[name].solution, {"torch": torch, "math": math}
     exec("from __future__ import annotations\n" + inspect.getsource(function), cell)
@@ -37,7 +38,8 @@ def test_a_memorised_answer_fails(name):
     exercise = EXERCISES[name]
     for seed in range(5):
         remembered = exercise.solution(*exercise.case(random.Random(seed)))
-        assert check(name, lambda *_, value=remembered: value, seed=0).status == "wrong"
+        status = check(name, lambda *_, value=remembered: value, seed=0).status
+        assert status == ("unsolved" if remembered is None else "wrong")
 
 
 @each_exercise
@@ -71,4 +73,5 @@ def test_each_chapter_has_a_widget_and_unsolved_exercises_of_each_kind():
         assert json.dumps(cells).count("Not solved yet") == len(names), path
         assert re.search(r"^explore\(", code, re.MULTILINE), path
         used += names
-    assert sorted(used) == sorted(EXERCISES)
+    labs = [source for source in all_sources().values() if source.path.parent != NOTEBOOKS]
+    assert sorted(used + [name for lab in labs for name in lab.answers]) == sorted(EXERCISES)

@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from grpo_edu.paths import DATA, NOTEBOOKS
+from grpo_edu.course.sources import all_sources
+from grpo_edu.paths import DATA
 
 PACKAGE = DATA.parent / "grpo_edu"
 LAYERS = ["algorithms", "theory", "tasks", "training", "diagnose", "course", "lab", "cli"]
@@ -59,7 +60,9 @@ def test_shipped_data_is_small():
     assert 0 < size(DATA / "base") < 2e6 and size(DATA) < 20e6
 
 
-@pytest.mark.parametrize("path", sorted(NOTEBOOKS.glob("*.ipynb")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", [source.path for source in all_sources().values()], ids=lambda path: path.stem
+)
 def test_notebooks_are_stored_executed_and_viewable(path):
     notebook = json.loads(path.read_bytes())
     cells = [cell for cell in notebook["cells"] if cell["cell_type"] == "code"]

@@ -4,7 +4,7 @@ import inspect
 import random
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -29,12 +29,29 @@ class Verdict:
         return self.message
 
 
+class Raised(NamedTuple):
+    message: str
+    seed: int
+
+
 def check(name: str, answer: Callable[..., Any], *, seed: int | None = None) -> Verdict:
     """Try `answer` on fresh random inputs. A wrong answer gets a verdict, never an exception."""
     exercise = look_up("exercise", name, all_exercises())
     if not callable(answer):
         return Verdict(name, "wrong", "✗ Pass the function itself, without calling it.")
-    seeds = random.Random(seed).sample(range(2**30), CASES)
+    seeds = case_seeds(seed)
+    results = attempt(exercise, answer, seeds)
+    if isinstance(results, Raised):
+        return _wrong(exercise, *results)
+    return verdict_on(exercise, results, seeds)
+
+
+def case_seeds(seed: int | None) -> list[int]:
+    return random.Random(seed).sample(range(2**30), CASES)
+
+
+def attempt(exercise: Exercise, answer: Callable[..., Any], seeds: list[int]) -> list[Any] | Raised:
+    """What `answer` gives on each case. This is the only step that runs it."""
     results = []
     for case_seed in seeds:
         try:
@@ -42,7 +59,12 @@ def check(name: str, answer: Callable[..., Any], *, seed: int | None = None) -> 
         except NotImplementedError:
             results.append(None)
         except Exception as error:
-            return _wrong(exercise, f"It raised {type(error).__name__}: {error}", case_seed)
+            return Raised(f"It raised {type(error).__name__}: {error}", case_seed)
+    return results
+
+
+def verdict_on(exercise: Exercise, results: list[Any], seeds: list[int]) -> Verdict:
+    name = exercise.name
     if all(result is None or result is ... for result in results):
         message = f"Not solved yet: it returns nothing. Stuck? Run hint({name!r}, 1)."
         return Verdict(name, "unsolved", message)
@@ -64,7 +86,7 @@ def hint(name: str, step: int = 1) -> None:
 def solution(name: str) -> None:
     """Print a solution, and why it is right."""
     exercise = look_up("exercise", name, all_exercises())
-    print(f"{inspect.getsource(exercise.solution)}\n{exercise.explanation}")
+    print(f"{exercise.shown or inspect.getsource(exercise.solution)}\n{exercise.explanation}")
 
 
 def _run(exercise: Exercise, function: Callable[..., Any], seed: int) -> Any:

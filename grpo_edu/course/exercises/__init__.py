@@ -43,10 +43,11 @@ class Exercise:
     judge:        where many answers are right, in place of that comparison:
                   (result, *arguments) -> None if right, else a mistake's name or a sentence.
     explanation:  shown once the answer is right.
+    shown:        what `solution()` prints, if not the source of `solution`.
     """
 
     name: str
-    kind: Literal["predict", "implement", "break"]
+    kind: Literal["predict", "implement", "break", "mend"]
     _: KW_ONLY
     solution: Callable[..., Any]
     case: Callable[[random.Random], tuple[Any, ...]]
@@ -55,6 +56,7 @@ class Exercise:
     explanation: str
     observe: Callable[..., Any] = call
     judge: Callable[..., str | None] | None = None
+    shown: str | None = None
 
 
 def random_normal(rng: random.Random, *shape: int) -> torch.Tensor:

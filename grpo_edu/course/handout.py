@@ -1,0 +1,41 @@
+"""Student copies: the course's notebooks without their solutions and outputs."""
+
+import json
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from grpo_edu.course.sources import chosen_sources, has_tag, text_of
+from grpo_edu.files import write_json
+from grpo_edu.paths import NOTEBOOKS
+
+SOLUTION_IMPORT = re.compile(r", solution\b(?=.*noqa)|^ +solution,\n", re.MULTILINE)
+SOLUTION_ADVICE = re.compile(r',\s+(and|or)\s+(in the end\s+)?`solution\("\w+"\)`( an answer)?')
+
+
+def student_copy(notebook: dict[str, Any]) -> dict[str, Any]:
+    cells = []
+    for cell in notebook["cells"]:
+        if has_tag(cell, "solution"):
+            continue
+        if cell["cell_type"] == "code":
+            text = SOLUTION_IMPORT.sub("", text_of(cell))
+            cell = cell | {"outputs": [], "execution_count": None}
+        else:
+            text = SOLUTION_ADVICE.sub("", text_of(cell))
+        cells.append(cell | {"source": text.splitlines(keepends=True)})
+    return notebook | {"cells": cells}
+
+
+def write_handout(folder: Path, names: Iterable[str] | None = None) -> tuple[int, int]:
+    """How many copies were written, and how many files that were there already were kept."""
+    if folder.exists() and not folder.is_dir():
+        raise ValueError(f"{folder} is a file. Name a folder for the student copies.")
+    written, sources = 0, chosen_sources(names)
+    for source in sources.values():
+        if not os.path.lexists(target := folder / source.path.relative_to(NOTEBOOKS)):
+            write_json(target, student_copy(json.loads(source.path.read_bytes())), indent=1)
+            written += 1
+    return written, len(sources) - written
