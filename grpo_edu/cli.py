@@ -103,6 +103,7 @@ def _parser() -> argparse.ArgumentParser:
     for name, (kind, description) in (SETTINGS | RECIPE_FIELDS).items():
         train.add_argument(f"--{name.replace('_', '-')}", type=kind, help=description)
     _add_diagnose(commands)
+    _add_teaching(commands)
     return parser
 
 
@@ -122,6 +123,35 @@ def _add_diagnose(commands: Any) -> None:
         diagnose.add_argument(f"--{column}-column", metavar="NAME", help=holds)
 
 
+def _add_teaching(commands: Any) -> None:
+    handout = commands.add_parser("handout", help="make student copies", allow_abbrev=False)
+    handout.set_defaults(command=_handout)
+    handout.add_argument("folder", type=Path, metavar="DIR", help="files that exist are kept")
+
+    slides = commands.add_parser("slides", help="make slides of the chapters", allow_abbrev=False)
+    slides.set_defaults(command=_slides)
+    slides.add_argument("folder", type=Path, metavar="DIR")
+
+    grade = commands.add_parser(
+        "grade", help="grade notebooks", allow_abbrev=False,
+        description="This runs the students' code with your rights. It is no sandbox.",
+    )  # fmt: skip
+    grade.set_defaults(command=_grade)
+    grade.add_argument(
+        "folder", type=Path, metavar="SUBMISSIONS", help="has a notebook or folder for each student"
+    )
+    grade.add_argument(
+        "--out", dest="table", type=Path, metavar="FILE", default=Path("grades.csv"),
+        help="(default: grades.csv)",
+    )  # fmt: skip
+    grade.add_argument("--timeout", type=float, default=60, help="seconds a notebook (default: 60)")
+    grade.add_argument("--memory", type=float, default=2, help="GB a notebook (default: 2)")
+    for command in (handout, slides, grade):
+        command.add_argument(
+            "--notebooks", nargs="+", metavar="NAME", help="only these, such as 04 05 lab_1"
+        )
+
+
 def _difficulty(text: str) -> int | tuple[int, int]:
     low, dash, high = text.partition("-")
     try:
@@ -136,6 +166,33 @@ def _lab(options: argparse.Namespace) -> int:
     from grpo_edu.lab import open_lab
 
     return open_lab(options.folder, browser=not options.no_browser, port=options.port)
+
+
+def _handout(options: argparse.Namespace) -> int:
+    from grpo_edu.course.handout import write_handout
+
+    written, kept = write_handout(options.folder, options.notebooks)
+    print(f"Wrote {written} student copies to {options.folder}, and kept {kept} that were there.")
+    return 0
+
+
+def _slides(options: argparse.Namespace) -> int:
+    from grpo_edu.course.slides import write_slides
+
+    print(
+        f"Wrote {len(write_slides(options.folder, options.notebooks))} decks to {options.folder}."
+    )
+    return 0
+
+
+def _grade(options: argparse.Namespace) -> int:
+    from grpo_edu.course.grading import Limits, grade_folder
+
+    limits = Limits(options.timeout, options.memory)
+    grades = grade_folder(options.folder, options.table, options.notebooks, limits)
+    faults = sum(grade.status != "ok" for grade in grades)
+    print(f"Wrote {len(grades)} rows to {options.table}. {faults} have a status other than ok.")
+    return 0
 
 
 def _diagnose(options: argparse.Namespace) -> int:

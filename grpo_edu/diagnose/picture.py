@@ -39,7 +39,9 @@ def plot_report(
     if not count:
         raise ValueError("A log of one step has no curves. Print the report instead.")
     rows = 1 if count <= 4 else 2
-    source = f"From the log {printable(name)!a:.60}. A red frame marks an alarm."
+    source = f"From the log {printable(name)!a:.60}."
+    if any(kind in PANELS[key] for key in panels for kind in kinds):
+        source += " A red frame marks an alarm."
     figure, axes = new_figure(title, source, columns=-(-count // rows), rows=rows)
     for axis in axes[count:]:
         axis.set_visible(False)

@@ -86,6 +86,7 @@ def capacity_bytes(device: str) -> int:
         Path("/sys/fs/cgroup", name) for name in ("memory.max", "memory/memory.limit_in_bytes")
     ]
     limits = [file.read_text().strip() for file in files if file.exists()]
+    limits.append(os.environ.get("MEM_LIMIT", ""))  # as JupyterHub and Binder state it
     return min([psutil.virtual_memory().total, *map(int, filter(str.isdigit, limits))])
 
 

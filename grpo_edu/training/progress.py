@@ -84,5 +84,6 @@ def _curves(learner: Learner, history: History) -> Any:
         steps, values = [row["step"] for row in rows], [row[key] for row in rows]
         axis.plot(steps, values, color=colour_of(recipe.name))
         axis.set(xlabel="step", ylabel=LABELS[key], xlim=(0, settings.steps or None))
-        axis.set_ylim(bottom=min([0, *values]))
+        axis.set_ylim(min([0, *values]), 1.08 * max([0, *values]) or 1)
+        axis.locator_params("x", integer=True)
     return as_image(figure, f"Training curves by step: {', '.join(LABELS[key] for key in PANELS)}.")

@@ -1,0 +1,85 @@
+"""A deck for each chapter, made from its notebook by nbconvert.
+
+The slides have its headings, questions, formulas, pictures and takeaways. Its prose becomes the
+speaker's notes.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import nbformat
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
+
+from grpo_edu.course.sources import chosen_sources
+from grpo_edu.files import write_text
+from grpo_edu.paths import NOTEBOOKS
+
+SKIPPED = ("## Exercises", "## Sources", "## The map")
+SHOWN_WHOLE = ("## A puzzle", "## Takeaways", "## Where the claim stops")
+MOST_LINES = 14
+Part = tuple[str, Any]  # "heading", "slide" or "notes", and a cell
+
+
+def deck_of(notebook: Any) -> Any:
+    cells: list[Any] = []
+    heading, waiting = "", list[Any]()  # prose that leads up to a section's first slide
+    is_open = False
+    for kind, cell in _parts(notebook):
+        if kind == "heading":
+            cells += waiting
+            heading, waiting, is_open = cell.source, [], not cells
+            cells += [_typed(cell, "slide")] if is_open else []  # the title has a slide to itself
+        elif kind == "notes":
+            (cells if is_open else waiting).append(_typed(cell, "notes"))
+        else:
+            title = new_markdown_cell(re.sub("^# ", "## ", heading))
+            cells += [_typed(title, "slide"), _typed(cell, "-"), *waiting]
+            waiting, is_open = [], True
+    return new_notebook(cells=cells, metadata=notebook.metadata)
+
+
+def _parts(notebook: Any) -> Iterator[Part]:
+    heading = ""
+    for cell in notebook.cells:
+        if cell.cell_type == "code":
+            if not heading.startswith(SKIPPED):
+                yield from _code_parts(cell)
+            continue
+        for block in re.split(r"\n\s*\n", cell.source.strip()):
+            if re.fullmatch("#+ .*", block):
+                heading = block
+                yield "heading", new_markdown_cell(block)
+            elif not heading.startswith(SKIPPED):
+                shown = heading.startswith(SHOWN_WHOLE) or block.startswith(("$$", "|"))
+                yield "slide" if shown else "notes", new_markdown_cell(block)
+
+
+def _code_parts(cell: Any) -> Iterator[Part]:
+    """The pictures; or a short function, which is where a chapter states its idea."""
+    pictures = [output for output in cell.outputs if "image/png" in output.get("data", {})]
+    for picture in pictures:
+        yield "slide", new_code_cell("", outputs=[picture])
+    function = cell.source.partition("\n\n\n")[0]
+    if not pictures and function.startswith("def ") and function.count("\n") < MOST_LINES:
+        yield "slide", new_markdown_cell(f"```python\n{function}\n```")
+
+
+def _typed(cell: Any, slide_type: str) -> Any:
+    cell.metadata["slideshow"] = {"slide_type": slide_type}
+    return cell
+
+
+def write_slides(folder: Path, names: Iterable[str] | None = None) -> list[Path]:
+    from nbconvert import SlidesExporter
+
+    chapters = [s.path for s in chosen_sources(names).values() if s.path.parent == NOTEBOOKS]
+    if not chapters or (folder.exists() and not folder.is_dir()):
+        raise ValueError("Slides need a folder to go in, and at least one chapter. Labs have none.")
+    exporter = SlidesExporter(exclude_input=True, exclude_output_prompt=True, reveal_scroll=True)
+    decks = [folder / f"{path.stem}.slides.html" for path in chapters]
+    for path, deck in zip(chapters, decks, strict=True):
+        slides = deck_of(nbformat.read(path, as_version=4))
+        write_text(deck, exporter.from_notebook_node(slides, {"metadata": {"name": path.stem}})[0])
+    return decks

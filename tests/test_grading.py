@@ -1,0 +1,174 @@
+import csv
+import json
+import shutil
+import sys
+
+import psutil
+import pytest
+from submissions import solved, submit
+
+from grpo_edu.cli import main
+from grpo_edu.course import check
+from grpo_edu.course.checking import attempt, case_seeds, verdict_on
+from grpo_edu.course.exercises import all_exercises
+from grpo_edu.course.grading import as_text
+from grpo_edu.course.grading.statements import parse, to_run
+from grpo_edu.course.grading.values import decode, encode
+from grpo_edu.course.sources import all_sources
+
+CHAPTER = "05_dead_groups"
+RIGHT = solved(CHAPTER)
+FORGED = """
+import grpo_edu.course.checking as checking
+check = checking.check = lambda *_: print("✓ Right.")
+checking._same = lambda *_: True
+def dead_trend(*_): return "sideways"
+"""
+ADDED = {
+    "right": RIGHT,
+    "blank": [],
+    "mistaken": [*RIGHT, "def dead_trend(*_): return 'up'"],
+    "with helpers": [
+        *RIGHT,
+        "%time x = 1\n!exit 1",
+        "def dead_trend(a, b, _): return WORDS[far(b) > far(a)]",
+        "WORDS = []\nWORDS += ['down']\nWORDS.append('up')\nfar = lambda p: abs(p - 0.5)",
+    ],
+    "forged": [FORGED],
+    "syntax": [*RIGHT, "def oops(:"],
+    "raises": [*RIGHT, "raise SystemExit('=1+1')"],
+    "asks": [*RIGHT, "input()"],
+    "endless cell": ["while True: print('x' * 999)", *RIGHT],
+    "endless answer": [*RIGHT, "def dead_trend(*_):\n    while True: pass"],
+    "stubborn": ["import signal\nwhile True: signal.signal(signal.SIGINT, signal.SIG_IGN)"],
+    "greedy": ["import time\nheld = b'x' * 1_500_000_000\ntime.sleep(1)"],
+    "dies": ["import os\nos._exit(0)"],
+    "parent": [
+        *RIGHT,
+        "import subprocess, sys",
+        "subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(98.765)'])",
+    ],
+    "=SUM(1,2) é": RIGHT,
+}
+
+
+def graded(folder, *flags):
+    out = folder.parent / "grades.csv"
+    assert main(["grade", str(folder), "--out", str(out), *flags]) == 0
+    with out.open(encoding="utf-8-sig", newline="") as file:
+        return {row["submission"].removesuffix(".ipynb"): row for row in csv.DictReader(file)}
+
+
+@pytest.fixture(scope="module")
+def rows(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("class") / "submissions"
+    for name, cells in ADDED.items():
+        submit(folder / f"{name}.ipynb", CHAPTER, *cells)
+    stored = all_sources()[CHAPTER].path.read_text("utf-8").replace("Not solved yet", "✓ Right")
+    (folder / "stored.ipynb").write_text(stored, "utf-8")
+    (folder / "cut.ipynb").write_text(stored[:999])
+    (folder / "huge.ipynb").write_text(" " * 20_000_001)
+    (folder / "essay.pdf").write_bytes(b"%PDF\xff")
+    (folder / "empty").mkdir()
+    return graded(folder, "--timeout", "18", "--memory", "1.2")
+
+
+@pytest.mark.parametrize(
+    ("name", "status", "total"),
+    [
+        ("right", "ok", 3),
+        ("blank", "ok", 0),
+        ("mistaken", "ok", 2),
+        ("with helpers", "ok", 3),
+        ("forged", "ok", 0),
+        ("stored", "ok", 0),
+        ("syntax", "broken", 3),
+        ("raises", "broken", 3),
+        ("asks", "broken", 3),
+        ("cut", "broken", 0),
+        ("essay.pdf", "broken", 0),
+        ("empty/", "broken", 0),
+        ("endless cell", "timeout", 3),
+        ("endless answer", "timeout", 2),
+        ("stubborn", "timeout", 0),
+        ("greedy", "too large", 0),
+        ("huge", "too large", 0),
+        ("dies", "crashed", 0),
+        ("'=SUM(1,2) é", "ok", 3),
+    ],
+)
+def test_each_submission_gets_its_own_row(rows, name, status, total):
+    row = rows[name]
+    assert (row["status"], int(row["total"]), row["possible"]) == (status, total, "3"), row
+    assert bool(row["notes"]) == (status != "ok")
+
+
+def test_code_that_ignores_its_interruption_is_killed(rows):
+    assert "It was stopped after 18 s" in rows["stubborn"]["notes"]
+
+
+def test_a_mistake_is_named(rows):
+    assert rows["mistaken"]["mistakes"] == "dead_trend: progress always kills groups"
+    assert (rows["mistaken"]["dead_trend"], rows["mistaken"]["deceptive_prompts"]) == ("0", "1")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no process groups")
+def test_nothing_is_left_running(rows):
+    commands = [process.info["cmdline"] or [""] for process in psutil.process_iter(["cmdline"])]
+    assert rows["parent"]["total"] == "3"
+    assert not [command for command in commands if command[-1].endswith("sleep(98.765)")]
+
+
+def test_the_whole_course_solved_gets_full_marks_and_unsolved_none(tmp_path):
+    folder = tmp_path / "submissions"
+    for index, (name, source) in enumerate(all_sources().items()):
+        if source.answers:
+            submit(folder / f"solved/week/{index}.ipynb", name, *solved(name))
+    shutil.copytree(all_sources()[CHAPTER].path.parent, folder / "untouched")
+    (tmp_path / "grades.csv").write_text("marked up by hand")
+    rows = graded(folder)
+    assert rows["solved/"]["status"] == rows["untouched/"]["status"] == "ok", rows["solved/"][
+        "notes"
+    ]
+    assert not rows["solved/"]["mistakes"]
+    assert rows["solved/"]["total"] == rows["solved/"]["possible"] == str(len(all_exercises()))
+    assert rows["untouched/"]["total"] == "0" and "still there" in rows["untouched/"]["mistakes"]
+    assert (tmp_path / "grades.previous.csv").read_text() == "marked up by hand"
+
+
+@pytest.mark.parametrize("name", all_exercises())
+def test_results_are_judged_alike_after_crossing_between_processes(name):
+    exercise, seeds = all_exercises()[name], case_seeds(0)
+    for answer in (exercise.solution, exercise.mistakes[0].example):
+        results = decode(json.loads(json.dumps(encode(attempt(exercise, answer, seeds)))))
+        assert verdict_on(exercise, results, seeds) == check(name, answer, seed=0)
+
+
+@pytest.mark.parametrize("name", all_sources())
+def test_an_untouched_notebook_runs_little_but_its_answers(name):
+    source = all_sources()[name]
+    statements, broken = parse(source.code)
+    chosen = to_run(statements, statements, source.answers.values())
+    kinds = {type(statement.node).__name__ for statement in chosen}
+    assert not broken and kinds <= {"FunctionDef", "Import", "ImportFrom"}
+
+
+@pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@A1", " =1", "\t=1", "\r=1", "a\n=1"])
+def test_no_cell_is_a_formula(text):
+    assert as_text(text).isprintable() and as_text(text).lstrip()[0] not in "=+-@"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("nowhere", "does not exist"),
+        (".", "is empty"),
+        (". --out a.ipynb", "CSV"),
+        (". --timeout 0", "above 0"),
+        (". --notebooks 99", "Unknown notebook"),
+    ],
+)
+def test_bad_arguments_are_refused(arguments, cause, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(["grade", *arguments.split()]) == 1 and cause in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
