@@ -1,10 +1,10 @@
 PYTHON ?= python3
 # The tested version. Any from 2.11 works: make lab TORCH=torch
 TORCH ?= torch==2.13.0
-NOTEBOOKS ?= $(wildcard notebooks/*.ipynb)
+NOTEBOOKS ?= $(wildcard notebooks/*.ipynb notebooks/labs/*.ipynb)
 BIN := .venv/bin
 
-.PHONY: lab test lint execute
+.PHONY: lab test lint execute site wheel
 
 lab: .venv/.ready
 	$(BIN)/grpo-edu lab
@@ -19,6 +19,12 @@ lint: .venv/.ready
 
 execute: .venv/.ready
 	$(BIN)/python scripts/execute_notebooks.py $(NOTEBOOKS)
+
+site: .venv/.ready
+	$(BIN)/python scripts/build_site.py build/site
+
+wheel: .venv/.ready
+	$(BIN)/python -m pip wheel --quiet --no-deps --no-build-isolation --wheel-dir dist .
 
 .venv/.ready: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "grpo-edu needs Python 3.11 or newer. Name one: make PYTHON=python3.12")'

@@ -8,8 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from grpo_edu.paths import NOTEBOOKS
-
+ROOT = Path(__file__).resolve().parents[1]
 LIMIT_SECONDS, LIMIT_MB = 90, 2000
 ONE_CORE = {"OMP_NUM_THREADS": "1", "LOKY_MAX_CPU_COUNT": "1", "HF_HUB_OFFLINE": "1"}
 
@@ -25,6 +24,7 @@ def within_limits(path: Path) -> bool:
 
 
 if __name__ == "__main__":
-    paths = list(map(Path, sys.argv[1:])) or sorted(NOTEBOOKS.glob("*.ipynb"))
+    paths = list(map(Path, sys.argv[1:])) or sorted(ROOT.glob("notebooks/**/*.ipynb"))
+    paths = [path for path in paths if ".ipynb_checkpoints" not in path.parts]
     failed = [path.stem for path in paths if not within_limits(path)]
     sys.exit(f"Failed, or over the limits: {', '.join(failed)}" if failed else 0)

@@ -1,10 +1,6 @@
-import os
-
 import pytest
 import torch
 
-os.environ["HF_HUB_OFFLINE"] = "1"  # no test, and no notebook's kernel, may download anything
-os.environ["GRPO_EDU_SIZE"] = "tiny"  # chapter 15, even where a larger model is in the cache
 torch.set_num_threads(1)
 
 

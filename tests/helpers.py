@@ -4,6 +4,7 @@ import json
 import os
 import random
 import secrets
+import shutil
 import socket
 import subprocess
 import time
@@ -21,6 +22,7 @@ from grpo_edu.training.rollouts import sample_completions, score_groups
 from grpo_edu.training.settings import Settings
 from grpo_edu.training.supervised import VOCABULARY, character_tokenizer
 
+BROWSER = shutil.which("chromium") or shutil.which("google-chrome")
 _FULL = digit_sum((3, 4))
 TASK = replace(_FULL, train=_FULL.train[:64], held_out=_FULL.held_out[:4])
 PROCESS = replace(RECIPES["grpo"], advantages=process_advantages, credit="process")

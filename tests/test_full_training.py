@@ -62,7 +62,7 @@ def test_an_opened_reply_is_judged_by_its_first_number(base):
 
 @pytest.mark.parametrize(("memory", "reason"), [(2e9, "too little"), (16e9, "downloaded")])
 def test_a_small_or_offline_machine_gets_the_tiny_size(memory, reason, monkeypatch):
-    monkeypatch.delenv(sizes.VARIABLE)
+    monkeypatch.delenv(sizes.VARIABLE, raising=False)
     monkeypatch.setattr(sizes, "best_device", lambda: "cpu")
     monkeypatch.setattr(sizes, "capacity_bytes", lambda _: memory)
     monkeypatch.setattr(sizes, "CPU_MODEL", "nobody/nothing")

@@ -1,16 +1,14 @@
-import shutil
 import sys
 
 import nbformat
 import pytest
-from helpers import running_lab
+from helpers import BROWSER, running_lab
 
 from grpo_edu.course import explore
 from grpo_edu.course.explorer import parse_numbers
 from grpo_edu.course.widgets import Numbers, Slider, Toggle, all_widgets
 
 WIDGETS = all_widgets()
-BROWSER = shutil.which("chromium") or shutil.which("google-chrome")
 
 
 def other_values(control):

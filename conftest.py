@@ -1,0 +1,6 @@
+"""For the tests and the notebooks alike."""
+
+import os
+
+os.environ["HF_HUB_OFFLINE"] = "1"  # no test, and no notebook's kernel, may download anything
+os.environ.setdefault("GRPO_EDU_SIZE", "tiny")  # chapter 15, even with a larger model in the cache
