@@ -10,7 +10,7 @@ lab: .venv/.ready
 	$(BIN)/grpo-edu lab
 
 test: .venv/.ready
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadscope
+	$(BIN)/python -m pytest --numprocesses logical --maxprocesses 4 --dist loadscope
 
 lint: .venv/.ready
 	$(BIN)/ruff check .

@@ -34,7 +34,10 @@ def reference_page(package: str) -> str:
     for name in module.__all__:
         value = getattr(module, name)
         if inspect.isclass(value):
-            lines += [f".. autoclass:: {module.__name__}.{name}", "   :members:", ""]
+            # A field whose default is a function would be listed as a method.
+            fields = ", ".join(inspect.get_annotations(value))
+            options = ["   :members:", f"   :exclude-members: {fields}"]
+            lines += [f".. autoclass:: {module.__name__}.{name}", *options, ""]
         else:
             directive = "autofunction" if callable(value) else "py:data"
             lines += [f".. {directive}:: {module.__name__}.{name}", ""]

@@ -46,6 +46,12 @@ def _parts(notebook: Any) -> Iterator[Part]:
         if cell.cell_type == "code":
             if not heading.startswith(SKIPPED):
                 yield from _code_parts(cell)
+            printed = "".join(output.get("text", "") for output in cell.outputs)
+            if heading.startswith(SHOWN_WHOLE) and 0 < printed.count("\n") <= MOST_LINES:
+                yield (
+                    "slide",
+                    new_markdown_cell(f"````text\n{printed}````"),
+                )  # its text refers to it
             continue
         for block in re.split(r"\n\s*\n", cell.source.strip()):
             if re.fullmatch("#+ .*", block):
