@@ -39,8 +39,8 @@ def tiny_job() -> Job:
     return Job("ours", None, "digit_sum", 1, {"steps": 40, "prompts_per_step": 8})
 
 
-def real_job(model: str) -> Job:
-    settings = {"steps": 4, "prompts_per_step": 2, "gradient_checkpointing": False}
+def real_job(model: str, steps: int) -> Job:
+    settings = {"steps": steps, "prompts_per_step": 2, "gradient_checkpointing": False}
     return Job("ours", model, "arithmetic", min(os.cpu_count() or 1, 8), settings)
 
 
@@ -167,8 +167,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=("tiny", "real"), help="tiny needs no download")
     parser.add_argument("--model", default=CPU_MODEL, help="the real model: a hub name or a folder")
+    parser.add_argument("--steps", type=int, default=4, help="of the real model (default: 4)")
     parser.add_argument("--json", action="store_true", help="end with a line of JSON")
     options = parser.parse_args()
+    if options.steps < 2:
+        parser.error("--steps must be 2 or more, since the first isn't timed.")
     print(*(f"{key} {value}," for key, value in machine().items()), "trl", version("trl"))
     report = {}
     if options.only != "real":
@@ -178,7 +181,7 @@ def main() -> None:
         tiny["speedup_with_reference"] = with_a_reference(job, tiny["trl_settings"])
         tiny["times_ten"] = scaling(job)
     if options.only != "tiny":
-        job = real_job(options.model)
+        job = real_job(options.model, options.steps)
         print(
             f"\n== {options.model}, on the {device_name(best_device())}, {job.threads} threads =="
         )

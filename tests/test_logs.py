@@ -202,3 +202,52 @@ def test_a_logs_text_stays_text(tmp_path, capsys):
     assert "\\x1b[2J" in shown and shown.replace("\n", "").isprintable()
     assert diagnose(path).to_dict()["constant_rewards"] == [name]
     assert diagnose(path).plot().data.startswith(b"\x89PNG")
+
+
+ODD_VALUES = [None, "", "x", 0, 1, -1, 0.5, 1e99, math.nan, math.inf, True, [], [1], {}, {"a": 1}]
+SHAPES = [
+    ["step", "prompt", "reward", "correct", "length", "truncated", "a_reward", "b_reward"],
+    ["step", "prompt", "completion", "advantage", "a", "b"],
+    ["example_id", "prompt", "completion", "reward", "metrics", "a", "is_truncated"],
+    [
+        "step",
+        "reward",
+        "reward_std",
+        "kl",
+        "entropy",
+        "completion_length",
+        "rewards/a",
+        "clip_ratio",
+    ],
+    [
+        "step",
+        "reward",
+        "frac_reward_zero_std",
+        *(f"rewards/{a}/{b}" for a in "ab" for b in ("mean", "std")),
+    ],
+]
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("keys", SHAPES, ids=lambda keys: keys[2])
+def test_odd_values_give_a_report_or_a_refusal_and_never_a_crash(keys, tmp_path):
+    reports = 0
+    for seed in range(150):
+        rng = random.Random(seed)
+        rows = [
+            {
+                key: n // 4 if key in ("step", "prompt", "example_id") else rng.choice((0, 1))
+                for key in keys
+            }
+            for n in range(rng.choice((1, 2, 8, 48)))
+        ]
+        for key in rng.sample(keys, 2):
+            value = rng.choice(ODD_VALUES)
+            for row in rng.choice([rows, rows[:1], rows[1:]]):
+                row[key] = value
+        try:
+            report = diagnose(written(tmp_path / "log.jsonl", rows))
+        except TableError:
+            continue
+        reports += bool(json.dumps(report.to_dict(), allow_nan=False) and repr(report))
+    assert reports > 10

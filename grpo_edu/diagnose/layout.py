@@ -88,7 +88,7 @@ def find_layout(keys: Collection[str], named: Named, path: Path) -> Layout:
             "several filters, and no group. If it does have groups, name them with --group-column."
         )
     prompt = next((key for key in PROMPTS if key in keys), None)
-    kind = _kind(keys, named)
+    kind = _kind(keys, named, path)
     # Elsewhere a plain id may as well number the rows, so the prompt comes first.
     usual = (*GROUP_IDS, "id") if kind == "verifiers' results" else (*GROUP_IDS, *PROMPTS, "id")
     group = named.among(keys, "group", usual)
@@ -104,7 +104,7 @@ def find_layout(keys: Collection[str], named: Named, path: Path) -> Layout:
     return Layout(kind, group, {role: key for role, key in numbers.items() if key}, prompt, text)
 
 
-def _kind(keys: Collection[str], named: Named) -> str:
+def _kind(keys: Collection[str], named: Named, path: Path) -> str:
     def has(*names: str) -> bool:
         return all(name in keys for name in names)
 
@@ -116,6 +116,7 @@ def _kind(keys: Collection[str], named: Named) -> str:
     if has("input", "output", "score", "step"):
         return "verl's rollouts"
     is_verifiers = has("example_id") or has("id", "task") or has("id", "answer")
-    if is_verifiers and has("prompt", "completion", "reward"):
+    is_verifiers = is_verifiers and has("prompt", "completion", "reward")
+    if is_verifiers or (path.name == "results.jsonl" and has("id", "reward")):
         return "verifiers' results"
     return "a table of rollouts"

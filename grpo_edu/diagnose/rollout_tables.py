@@ -86,7 +86,7 @@ def _columns(piece: list[Row], layout: Layout, reader: NumberReader) -> Columns:
 
     lines = [row.line for row in piece]
     columns = {role: reader.read(cells(key), key, lines) for role, key in layout.numbers.items()}
-    for role in columns.keys() & {"reward", "advantage", "length"}:
+    for role in columns:
         _check_finite(columns[role], role, lines, reader)
     lacks = np.array([cell is None or cell == "" for cell in cells(layout.group)])
     for key, missing in [(layout.group, lacks), ("step", ~np.isfinite(columns.get("step", 0.0)))]:
@@ -137,7 +137,7 @@ def _check_finite(values: np.ndarray, name: str, lines: list[int], reader: Numbe
     if (huge := np.abs(values) > LARGEST_REWARD).any():
         raise TableError(
             f"{reader.path}, {reader.place} {lines[huge.argmax()]}: the {name!a:.40} value is "
-            f"{values[huge][0]:g}, which would wreck an update. Mend what computed it."
+            f"{values[huge][0]:g}, which is out of range. Mend what computed it."
         )
 
 
