@@ -189,7 +189,9 @@ EXERCISES = [
             Mistake(
                 "the KL penalty is missing",
                 "Add beta times k3 to each token's loss.",
-                lambda *batch: my_loss(*[*batch[:-1], 0.0]),
+                lambda logp, old, ref, advantages, mask, _: my_loss(
+                    logp, old, ref, advantages, mask, 0.0
+                ),
             ),
         ],
         hints=[
