@@ -6,14 +6,14 @@ For Linux and macOS. The logs are synthetic, and take up to 0.5 GB of the tempor
 import csv
 import json
 import multiprocessing
-import os
 import random
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
+
+from measuring import measure
 
 STEPS, PROMPTS, GROUP_SIZE = 1000, 125, 8
 LIMIT_SECONDS, LIMIT_MB = 30, 1000
@@ -67,10 +67,8 @@ def within_limits(path: Path) -> bool:
     writer.start()
     writer.join()
     command = [sys.executable, "-m", "grpo_edu", "diagnose", path, "--json"]
-    start, process = time.perf_counter(), subprocess.Popen(command, stdout=subprocess.PIPE)
-    report = json.loads(process.stdout.read())
-    usage, seconds = os.wait4(process.pid, 0)[2], time.perf_counter() - start
-    megabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+    run = measure(command, stdout=subprocess.PIPE)
+    report, seconds, megabytes = json.loads(run.output), run.seconds, run.megabytes
     size = path.stat().st_size / 1e6
     print(f"{path.name:<20} {size:4.0f} MB file {seconds:5.1f} s {megabytes:5.0f} MB", flush=True)
     right = (report["groups"], report["dead_groups"]) == (STEPS * PROMPTS, STEPS * PROMPTS // 5)

@@ -4,9 +4,10 @@ For Linux and macOS. Time is processor time, so it holds on a busy machine too.
 """
 
 import os
-import subprocess
 import sys
 from pathlib import Path
+
+from measuring import measure
 
 ROOT = Path(__file__).resolve().parents[1]
 LIMIT_SECONDS, LIMIT_MB = 90, 2000
@@ -15,12 +16,10 @@ ONE_CORE = {"OMP_NUM_THREADS": "1", "LOKY_MAX_CPU_COUNT": "1", "HF_HUB_OFFLINE":
 
 def within_limits(path: Path) -> bool:
     command = [sys.executable, "-m", "pytest", "-q", "--tb=short", str(path)]
-    process = subprocess.Popen(command, env=os.environ | ONE_CORE)
-    _, status, usage = os.wait4(process.pid, 0)
-    seconds = usage.ru_utime + usage.ru_stime
-    megabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+    run = measure(command, env=os.environ | ONE_CORE)
+    seconds, megabytes = run.processor_seconds, run.megabytes
     print(f"{path.stem:<28} {seconds:4.0f} s {megabytes:6.0f} MB", flush=True)
-    return status == 0 and seconds < LIMIT_SECONDS and megabytes < LIMIT_MB
+    return run.succeeded and seconds < LIMIT_SECONDS and megabytes < LIMIT_MB
 
 
 if __name__ == "__main__":

@@ -6,11 +6,11 @@ python benchmarks/recipes.py                # on Linux or macOS, with nothing el
 
 import json
 import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
+
+from measuring import measure
 
 from grpo_edu.course import load_recording
 from grpo_edu.files import write_text
@@ -23,15 +23,12 @@ def default_run(seed: int) -> str:
     """One table row. The whole command is measured, with its imports and evaluations."""
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "grpo_edu", "train", "--seed", str(seed), "--out", folder]
-        start = time.perf_counter()
-        process = subprocess.Popen(command, env=os.environ | {"OMP_NUM_THREADS": "1"})
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        if status:
+        run = measure(command, env=os.environ | {"OMP_NUM_THREADS": "1"})
+        if not run.succeeded:
             sys.exit(f"The run with seed {seed} failed.")
         results = json.loads(Path(folder, "eval.json").read_text())
     before, after = results["before"]["accuracy"], results["after"]["accuracy"]
-    megabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+    seconds, megabytes = run.seconds, run.megabytes
     cells = f"{before:.3f} | {after:.3f} | {after - before:+.3f} | {seconds:.1f} | {megabytes:.0f}"
     return f"| {seed} | {cells} |"
 

@@ -48,10 +48,8 @@ def _parts(notebook: Any) -> Iterator[Part]:
                 yield from _code_parts(cell)
             printed = "".join(output.get("text", "") for output in cell.outputs)
             if heading.startswith(SHOWN_WHOLE) and 0 < printed.count("\n") <= MOST_LINES:
-                yield (
-                    "slide",
-                    new_markdown_cell(f"````text\n{printed}````"),
-                )  # its text refers to it
+                # The prose that is shown whole refers to what was printed.
+                yield "slide", new_markdown_cell(f"````text\n{printed}````")
             continue
         for block in re.split(r"\n\s*\n", cell.source.strip()):
             if re.fullmatch("#+ .*", block):

@@ -92,8 +92,8 @@ def _grade_notebook(
         grade.notes.append(f"{file.name} refers to the course's solutions. Read it.")
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         answers, fault = run_limited(answer_all, (code, source, seed), Path(folder), limits)
-        with tempfile.TemporaryDirectory() as other:
-            judged, late = run_limited(judge_all, (answers, source, seed), Path(other), limits)
+    with tempfile.TemporaryDirectory() as folder:
+        judged, late = run_limited(judge_all, (answers, source, seed), Path(folder), limits)
     for event in map(json.loads, judged.splitlines()):
         if "verdict" in event:
             grade.verdicts[event["verdict"]["exercise"]] = Verdict(**event["verdict"])

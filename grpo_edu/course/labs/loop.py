@@ -96,7 +96,11 @@ def train_with(loss: Loss, setup: Setup, seed: int = 0, update: Update = plain_u
                 rewards.flatten(),
                 pad([rollout.logp for rollout in rollouts], torch.float32),
                 ref_logp,
-                *(stop, settings.group_size, setup.temperature, setup.beta, 0.2),
+                stop=stop,
+                group_size=settings.group_size,
+                temperature=setup.temperature,
+                beta=setup.beta,
+                eps=0.2,
             )
             passes, losses = _learn(
                 policy, sequences, batch, loss, update, optimizer, setup.updates
