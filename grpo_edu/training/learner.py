@@ -19,6 +19,7 @@ from grpo_edu.training.models.chunks import Chunking, assemble, forward_in_chunk
 from grpo_edu.training.models.critic import Critic
 from grpo_edu.training.models.devices import PRECISIONS, autocast, move_to
 from grpo_edu.training.models.forward import Forward, Tokens
+from grpo_edu.training.models.onednn import using_onednn
 from grpo_edu.training.models.out_of_memory import halving
 from grpo_edu.training.models.packing import Layout, plain_layout, shared_layout, takes_trees
 from grpo_edu.training.models.policy import Policy
@@ -92,12 +93,14 @@ class Learner:
         savings = set(self.settings.savings)
         if not takes_trees(self.policy.model):
             savings.discard("share_prompts")
-        return halving(
-            lambda size: work(Chunking(size, savings, self.processes)),
-            "micro_batch_size",
-            min(self.settings.micro_batch_size, rows),
-            self.policy.batch_caps,
-        )
+        models = [self.reference, *(each.module for each in self.trainables.values())]
+        with using_onednn(*(model for model in models if model is not None)):
+            return halving(
+                lambda size: work(Chunking(size, savings, self.processes)),
+                "micro_batch_size",
+                min(self.settings.micro_batch_size, rows),
+                self.policy.batch_caps,
+            )
 
     def _logp(self, model: Any, rows: Sequence[Tokens], entropy: bool = False) -> Tensor:
         model, settings = unwrapped(model), self.settings

@@ -12,6 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from grpo_edu.training.models import onednn
 from grpo_edu.training.sampling.decoders import CachedDecoder
 
 Function = Callable[[Tensor], Tensor]
@@ -140,7 +141,8 @@ class LeanDecoder:
         if type(module) is not torch.nn.Linear:  # it has an adapter
             return module
         bias = None if module.bias is None else module.bias.to(self.dtype)
-        return partial(F.linear, weight=module.weight.to(self.dtype), bias=bias)
+        linear = onednn.linear if onednn.suits(module.weight) else F.linear
+        return partial(linear, weight=module.weight.to(self.dtype), bias=bias)
 
 
 def _bare_norm(norm: Any) -> Function:

@@ -10,6 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 from grpo_edu.training.models.adapters import unwrapped
 from grpo_edu.training.models.chunks import SAVINGS
 from grpo_edu.training.models.forward import log_probabilities
+from grpo_edu.training.models.onednn import using_onednn
 from grpo_edu.training.sampling.decoders import (
     CachedDecoder,
     Decoder,
@@ -47,20 +48,22 @@ class PolicySampler(Sampler):
             self.policy.check_fits(len(request.prompt), request.max_length)
         decoder = self._decoder_for(model, max(map(len, prompts)) + max(limits.values()))
         uniforms = pad_sequence([request.uniforms for request in requests], True).to(model.device)
-        logits = decoder.start(list(prompts))  # [texts, vocabulary]
+        merge = "merge_identical" in self.savings
 
-        for t in range(uniforms.shape[1]):
-            rows, texts = torch.tensor([[*text_of], [*text_of.values()]], device=uniforms.device)
-            draws = draw(log_probabilities(logits, temperature), texts, uniforms[rows, t])
-            going_on = {}
-            for (row, text), one in zip(text_of.items(), draws, strict=True):
-                drawn[row].append(one)
-                if one[0] not in stop_ids and t + 1 < limits[row]:
-                    going_on[row] = (text, one[0])
-            if not going_on:
-                break
-            text_of, parents, tokens = branch(going_on, merge="merge_identical" in self.savings)
-            logits = decoder.step(parents, tokens)
+        with using_onednn(model):
+            logits = decoder.start(list(prompts))  # [texts, vocabulary]
+            for t in range(uniforms.shape[1]):
+                rows, texts = torch.tensor([[*text_of], [*text_of.values()]], device=model.device)
+                draws = draw(log_probabilities(logits, temperature), texts, uniforms[rows, t])
+                going_on = {}
+                for (row, text), one in zip(text_of.items(), draws, strict=True):
+                    drawn[row].append(one)
+                    if one[0] not in stop_ids and t + 1 < limits[row]:
+                        going_on[row] = (text, one[0])
+                if not going_on:
+                    break
+                text_of, parents, tokens = branch(going_on, merge=merge)
+                logits = decoder.step(parents, tokens)
         return list(map(as_generation, drawn))
 
     def _decoder_for(self, model: Any, longest: int) -> Decoder:
