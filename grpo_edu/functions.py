@@ -65,15 +65,20 @@ def check_requests(function: Callable, always: int, offered: Collection[str]) ->
 def load_function(address: str) -> Callable:
     """Run the file of `FILE.py:NAME`, and return that function of it."""
     file, _, name = address.rpartition(":")
-    spec = importlib.util.spec_from_file_location("user_functions", file)
-    if not (spec and spec.loader and Path(file).is_file()):
+    if not (file.endswith(".py") and Path(file).is_file()):
         raise ValueError(f"{address!r} must be FILE.py:NAME, a Python file and a function in it.")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    sys.path.append(str(Path(file).resolve().parent))  # it may import its neighbours
+    if not callable(function := getattr(load_module(Path(file), "user_functions"), name, None)):
+        raise ValueError(f"{file} defines no function {name!r}. Check the name after the colon.")
+    return function
+
+
+def load_module(file: Path, name: str) -> Any:
+    spec = importlib.util.spec_from_file_location(name, file)
+    assert spec and spec.loader
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    sys.path.append(str(file.resolve().parent))  # it may import its neighbours
     try:
         spec.loader.exec_module(module)
     except Exception as error:
         raise ValueError(f"Running {file} raised {type(error).__name__}: {error}") from error
-    if not callable(function := getattr(module, name, None)):
-        raise ValueError(f"{file} defines no function {name!r}. Check the name after the colon.")
-    return function
+    return module

@@ -16,6 +16,23 @@ def token_weights(loss: Callable[..., Tensor], logp: Tensor, *args: Any, **kwarg
         return torch.autograd.grad(loss(logp, *args, **kwargs), logp, materialize_grads=True)[0]
 
 
+def average_divisors(average: str, lengths: Tensor, max_length: int) -> Tensor:
+    """What a loss divides each completion's tokens by, [N], from the lengths of its batch.
+
+    "sequence" is `sequence_mean`, "token" is `token_mean`, and "constant" is `constant_mean`.
+    "sum" is that with a length of 1.
+
+    >>> average_divisors("sequence", torch.tensor([2, 5]), 8).tolist()
+    [4, 10]
+    """
+    count = len(lengths)
+    by_average: dict[str, Any] = {
+        "sequence": count * lengths, "token": lengths.sum(), "constant": count * max_length,
+        "sum": count,
+    }  # fmt: skip
+    return torch.zeros_like(lengths) + by_average[average]
+
+
 def clip_fraction(
     loss: Callable[..., Tensor], logp: Tensor, old_logp: Tensor, advantages: Tensor, mask: Tensor
 ) -> float:

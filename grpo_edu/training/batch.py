@@ -4,7 +4,7 @@ import bisect
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -61,6 +61,13 @@ class Batch:
                 if isinstance(value, Tensor)
             }
             yield replace(self, rows=rows, **tensors)
+
+
+class Seen(NamedTuple):
+    """Of one update, each [N, T]."""
+
+    logp: Tensor
+    pushes: Tensor  # -d loss / d logp
 
 
 def _minibatches(rows: int, count: int) -> tuple[Tensor, ...]:

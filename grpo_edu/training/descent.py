@@ -21,8 +21,8 @@ def descend(
     forward: Forward,
     loss_of: Callable[[Tensor], Tensor],
     known: Tensor | None,
-) -> tuple[Tensor, float, float]:
-    """Step the policy or the critic. Returns its outputs, loss and gradient norm.
+) -> tuple[Tensor, Tensor, float, float]:
+    """Step the policy or the critic. Returns outputs, d loss / d outputs, loss and gradient norm.
 
     `known` is what `forward` would give, where that is at hand already.
     """
@@ -33,30 +33,32 @@ def descend(
     if known is None and (learner.processes.size > 1 or not batch.exact):
         known = learner.without_gradient(forward, batch.rows)
 
-    def backward(scale: float, chunking: Chunking) -> tuple[Tensor, Tensor]:
+    def backward(scale: float, chunking: Chunking) -> tuple[Tensor, Tensor, Tensor]:
         optimizer.zero_grad(set_to_none=False)
         if known is None and len(batch.rows) <= chunking.size:  # it all fits: one pass each way
             outputs = forward(batch.rows)
+            outputs.retain_grad()
             loss = loss_of(outputs)
             (loss * scale).backward()
-            return outputs, loss
+            weights = torch.zeros_like(outputs) if outputs.grad is None else outputs.grad / scale
+            return outputs, weights, loss
         outputs = learner.without_gradient(forward, batch.rows) if known is None else known.clone()
         loss = loss_of(outputs.requires_grad_())
         (weights,) = torch.autograd.grad(loss, outputs)
         backward_in_chunks(forward, batch.rows, weights * scale, chunking)
-        return outputs, loss
+        return outputs, weights, loss
 
     while True:
         # In fp16 small gradients round to 0, so the loss is scaled up first. Otherwise this is 1.
         scale = scaler.scale(parameters[0].new_ones(())).item()
-        outputs, loss = learner.in_chunks(partial(backward, scale), len(batch.rows))
+        outputs, weights, loss = learner.in_chunks(partial(backward, scale), len(batch.rows))
         learner.processes.all_reduce(parameter.grad for parameter in parameters)
         scaler.unscale_(optimizer)
         grad_norm = torch.nn.utils.clip_grad_norm_(parameters, learner.settings.max_grad_norm)
         scaler.update()  # it halves the scale after an overflow, and the same update is tried again
         if loss.isfinite() and grad_norm.isfinite():
             optimizer.step()
-            return outputs.detach(), loss.item(), grad_norm.item()
+            return outputs.detach(), weights, loss.item(), grad_norm.item()
         if not (scaler.is_enabled() and loss.isfinite() and scale > SMALLEST_LOSS_SCALE):
             raise FloatingPointError(
                 f"The {name}'s loss or gradient is not finite, so the update was not made. Look in "

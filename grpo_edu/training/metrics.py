@@ -9,7 +9,7 @@ from typing import Any
 
 from grpo_edu.algorithms import dead_groups, k3, token_mean
 from grpo_edu.algorithms.advantages import sample_std
-from grpo_edu.training.batch import Batch
+from grpo_edu.training.batch import Batch, Seen
 from grpo_edu.training.learner import Learner
 from grpo_edu.training.models.policy import Policy
 from grpo_edu.training.rollouts import Group, flat, mean, table
@@ -27,6 +27,7 @@ class Step:
     batch: Batch | None  # the kept groups as tensors, with their advantages
     policy: Policy  # the live policy, just updated
     requests: set[str] = field(default_factory=set)
+    last_epoch: list[Seen] = field(default_factory=list)  # its updates, in the order of `batch`
 
     def stop(self) -> None:
         """Make this step the last. The run is then evaluated and saved as usual."""
@@ -48,7 +49,7 @@ class Clock:
 
 def report(
     learner: Learner, step: int, completions: int, sampled: list[Group], kept: list[Group],
-    batch: Batch | None, updates: list[dict[str, float]], clock: Clock,
+    batch: Batch | None, updates: list[dict[str, float]], seen: list[Seen], clock: Clock,
 ) -> Step:  # fmt: skip
     update_keys = ["loss", "grad_norm", "clip_fraction"]
     if learner.recipe.credit == "critic":
@@ -73,7 +74,7 @@ def report(
         **{key: mean([stats[key] for stats in updates]) for key in update_keys},
         **{f"time_{phase}": seconds for phase, seconds in clock.seconds.items()},
     }
-    return Step(metrics, sampled, kept, batch, learner.policy)
+    return Step(metrics, sampled, kept, batch, learner.policy, last_epoch=seen)
 
 
 def describe_groups(groups: list[Group]) -> dict[str, Any]:

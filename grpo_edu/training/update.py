@@ -17,7 +17,7 @@ from grpo_edu.algorithms import (
 )
 from grpo_edu.algorithms.pieces import per_token
 from grpo_edu.functions import call, name_of, parameters_of
-from grpo_edu.training.batch import Batch
+from grpo_edu.training.batch import Batch, Seen
 from grpo_edu.training.descent import descend
 from grpo_edu.training.learner import Learner
 from grpo_edu.training.models.forward import Forward
@@ -55,8 +55,13 @@ def needs_entropy(recipe: Recipe) -> bool:
     return asks or recipe.entropy_coef > 0 or recipe.top_entropy < 1
 
 
-def update(learner: Learner, batch: Batch, *, first: bool) -> dict[str, float]:
-    """Step the policy, and the critic if there is one. `first`: neither has moved on this batch."""
+def update(
+    learner: Learner, batch: Batch, *, first: bool, seen: list[Seen] | None = None
+) -> dict[str, float]:
+    """Step the policy, and the critic if there is one. `first`: neither has moved on this batch.
+
+    What the policy's loss saw is added to `seen`.
+    """
     with_entropy = needs_entropy(learner.recipe)
     forward: Forward = learner.logp_and_entropy if with_entropy else learner.logp
     known = batch.old_logp if first and not with_entropy else None
@@ -68,12 +73,16 @@ def update(learner: Learner, batch: Batch, *, first: bool) -> dict[str, float]:
         return policy_loss(learner, batch, *logp_and_entropy(outputs))
 
     with learner.replaying(forward, batch.routes) as forward:
-        outputs, loss, grad_norm = descend(learner, "policy", batch, forward, loss_of, known)
+        outputs, weights, loss, grad_norm = descend(
+            learner, "policy", batch, forward, loss_of, known
+        )
+    if seen is not None:
+        seen.append(Seen(logp_and_entropy(outputs)[0].detach(), -logp_and_entropy(weights)[0]))
     clipped = _clip_fraction(learner, batch, *logp_and_entropy(outputs.requires_grad_()))
     stats = {"loss": loss, "grad_norm": grad_norm, "clip_fraction": clipped}
     if learner.recipe.credit == "critic":
         value_loss_of, known = partial(critic_loss, learner, batch), batch.old_values
-        _, stats["value_loss"], _ = descend(
+        *_, stats["value_loss"], _ = descend(
             learner, "critic", batch, learner.values, value_loss_of, known if first else None
         )
     return stats

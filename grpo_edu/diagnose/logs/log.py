@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from grpo_edu.diagnose.logs.layout import Layout
+
 Columns = dict[str, np.ndarray]
 
 
@@ -19,6 +21,8 @@ class Rollouts:
     functions: Columns  # each reward function's score, before its weight
     length_unit: str = "tokens"
     total_is_logged: bool = True  # if not, `reward` is the plain sum of the functions
+    row: np.ndarray = field(kw_only=True)  # its place among all the rows that the log has, from 0
+    file: np.ndarray = field(kw_only=True)  # which of the log's files it is in
 
 
 @dataclass(frozen=True)
@@ -39,3 +43,4 @@ class Log:
     steps: Steps | None = None
     notices: tuple[str, ...] = ()  # about how the file was read
     has_clip: bool = True  # False where the loss is known to drop no tokens
+    layout: Layout | None = None  # of the rollouts

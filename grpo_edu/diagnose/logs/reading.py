@@ -42,6 +42,15 @@ def read_log(path: Path, named: Named) -> Log:
     return log
 
 
+def rollout_rows(path: Path, named: Named) -> Iterator[Row]:
+    """The rows of a log that has rollouts, again, in the order that `Rollouts.row` counts."""
+    first, *later = _parts_of_folder(path)[0] if path.is_dir() else [path]
+    document = whole_document(first)
+    yield from _rows(first, named, []) if document is None else _document_rows(document, first)
+    for file in later:
+        yield from _rows(file, named, []) if file.stat().st_size else ()
+
+
 def _parts_of_folder(folder: Path) -> list[list[Path]]:
     """The files of rollouts, if there are any, and then the history, if there is one."""
 

@@ -170,5 +170,7 @@ def _assemble(layout: Layout, columns: Columns, functions: Columns, source: Path
         or {layout.numbers["reward"]: columns["reward"][kept]},
         "tokens" if "length" in layout.numbers else "characters",
         total_is_logged=not layout.is_trl,
+        row=np.arange(len(columns["file"]), dtype=np.int32)[kept],
+        file=columns["file"][kept],
     )
-    return Log(layout.kind, rollouts, notices=tuple(notices))
+    return Log(layout.kind, rollouts, notices=tuple(notices), layout=layout)

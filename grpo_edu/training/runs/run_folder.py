@@ -7,7 +7,7 @@ that length and does the later steps again, so a kill at any moment loses nothin
 import json
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 
 from grpo_edu.files import remove_drafts, replacing_folder, write_json
 from grpo_edu.training.learner import Learner
-from grpo_edu.training.metrics import Step, rollout_rows
+from grpo_edu.training.metrics import Step
 from grpo_edu.training.models.policy import Policy
 from grpo_edu.training.runs.checkpoint import (
     LATEST,
@@ -98,11 +98,11 @@ def begin(
     return position, history
 
 
-def record_step(folder: Path, learner: Learner, step: Step) -> None:
+def record_step(folder: Path, learner: Learner, step: Step, rollouts: bytes) -> None:
     with _explaining_write_errors(folder):
         _set_results_aside(folder)
-        _append(folder / ROLLOUTS, rollout_rows(step))
-        _append(folder / METRICS, [step.metrics])
+        _append(folder / ROLLOUTS, rollouts)
+        _append(folder / METRICS, (json.dumps(step.metrics, allow_nan=False) + "\n").encode())
         if step.metrics["step"] % learner.settings.checkpoint_every == 0:
             _checkpoint(folder, learner, step.metrics)
 
@@ -185,10 +185,9 @@ def _checkpoint(folder: Path, learner: Learner, row: dict[str, Any]) -> None:
     save_checkpoint(folder, learner, Position(row["step"], row["completions"], *sizes))
 
 
-def _append(path: Path, rows: Iterable[dict[str, Any]]) -> None:
-    content = "".join(json.dumps(row, allow_nan=False) + "\n" for row in rows)
+def _append(path: Path, lines: bytes) -> None:
     with path.open("ab") as file:
-        file.write(content.encode())
+        file.write(lines)
         file.flush()
         os.fsync(file.fileno())
 

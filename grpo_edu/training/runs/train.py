@@ -6,7 +6,7 @@ import os
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,7 @@ from grpo_edu.training.runs.plan import make_plan
 from grpo_edu.training.runs.progress import announce, showing_progress
 from grpo_edu.training.runs.stored import as_it_was_read
 from grpo_edu.training.runs.tensorboard_log import writing_tensorboard
+from grpo_edu.training.runs.traces import KeptRollouts, cached_decode, rollout_lines
 from grpo_edu.training.sampling.sampler import Sampler
 from grpo_edu.training.settings import Settings
 
@@ -44,6 +45,14 @@ class Run:
     eval: dict[str, dict[str, Any]]  # "before" and "after", on held-out prompts
     config: dict[str, Any]
     policy: Policy | None  # None for a saved run that hasn't finished
+    folder: Path | None = None
+    kept_rollouts: KeptRollouts = field(default_factory=KeptRollouts)  # if it has no folder
+
+    def explore(self) -> Any:
+        """The run explorer, for the last line of a cell. It has `.save("run.html")` too."""
+        from grpo_edu.viewer.page import page_of_run
+
+        return page_of_run(self)
 
     def plot(self, *keys: str, title: str | None = None) -> Any:
         """A panel for each of these columns of the history. The picture has `.save(path)`."""
@@ -149,13 +158,15 @@ def train(
 
         log = stack.enter_context(writing_tensorboard(tensorboard, history, processes.is_main))
         show = stack.enter_context(showing_progress(learner, history, enabled=progress))
-        alarms = Alarms(learner)
+        alarms, kept, decode = Alarms(learner), KeptRollouts(), cached_decode(learner.policy)
         alarms.check_evaluation(results["before"])
         for step in training_steps(learner, position.step, position.completions):
             _add_measurements(learner, step, on_step)
             history.append(step.metrics)
             if own_folder:
-                run_folder.record_step(own_folder, learner, step)
+                run_folder.record_step(own_folder, learner, step, rollout_lines(step, decode))
+            elif not folder:
+                kept.add(len(history), rollout_lines(step, decode))
             alarms.check_step(step, history)
             log(step.metrics)
             show()
@@ -172,7 +183,7 @@ def train(
         if own_folder:
             run_folder.save_results(own_folder, policy, results)
         processes.all_gather(None)  # no process goes on to read the folder before it is whole
-    return Run(history, results, config, policy)
+    return Run(history, results, config, policy, folder and folder.absolute(), kept)
 
 
 def load_run(folder: str | os.PathLike) -> Run:
@@ -181,8 +192,10 @@ def load_run(folder: str | os.PathLike) -> Run:
     config, model = run_folder.read_config(folder), folder / run_folder.MODEL
     history, results = run_folder.read_history(folder), run_folder.read_eval(folder)
     if results.get("after", {}).get("step", math.inf) < len(history):  # it has trained on since
-        return Run(history, {k: v for k, v in results.items() if k != "after"}, config, None)
-    return Run(history, results, config, load_policy(model) if model.exists() else None)
+        del results["after"]
+        return Run(history, results, config, None, folder.absolute())
+    policy = load_policy(model) if model.exists() else None
+    return Run(history, results, config, policy, folder.absolute())
 
 
 def _where_it_stopped(history: list[dict[str, Any]], folder: Path | None) -> str:
