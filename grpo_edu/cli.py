@@ -94,12 +94,23 @@ def _add_diagnose(commands: Any) -> None:
         "rollouts or of steps",
     )  # fmt: skip
     diagnose.add_argument("--json", action="store_true", help="print the report as JSON")
+
+    view = commands.add_parser("view", help="explore a run in a browser", allow_abbrev=False)
+    view.set_defaults(command=_view)
+    view.add_argument(
+        "path", type=Path, metavar="RUN", help="a run's folder, or a log as for diagnose"
+    )
+    view.add_argument(
+        "--out", dest="page", type=Path, metavar="FILE.html", default=Path("run.html"),
+        help="(default: run.html)",
+    )  # fmt: skip
     for column, holds in {
         "group": "what a group's rows share",
         "reward": "the total reward",
         "step": "the training step, or 'none' to ignore steps",
     }.items():
-        diagnose.add_argument(f"--{column}-column", metavar="NAME", help=holds)
+        for command in (diagnose, view):
+            command.add_argument(f"--{column}-column", metavar="NAME", help=holds)
 
 
 def _add_teaching(commands: Any) -> None:
@@ -117,7 +128,11 @@ def _add_teaching(commands: Any) -> None:
     )  # fmt: skip
     grade.set_defaults(command=_grade)
     grade.add_argument(
-        "folder", type=Path, metavar="SUBMISSIONS", help="has a notebook or folder for each student"
+        "folder",
+        type=Path,
+        metavar="SUBMISSIONS",
+        help="a folder or zip file with a notebook or folder for each student, or as Canvas or "
+        "Moodle gives it",
     )
     grade.add_argument(
         "--out", dest="table", type=Path, metavar="FILE", default=Path("grades.csv"),
@@ -125,10 +140,39 @@ def _add_teaching(commands: Any) -> None:
     )  # fmt: skip
     grade.add_argument("--timeout", type=float, default=60, help="seconds a notebook (default: 60)")
     grade.add_argument("--memory", type=float, default=2, help="GB a notebook (default: 2)")
+    grade.add_argument(
+        "--points", nargs="+", type=_points, default=[], metavar="EXERCISE=N",
+        help="what an exercise is worth (default: 1)",
+    )  # fmt: skip
+    grade.add_argument("--feedback", type=Path, metavar="DIR", help="write a file for each student")
+    grade.add_argument(
+        "--gradescope", type=Path, metavar="results.json",
+        help="take SUBMISSIONS as one student's work, and write this file too",
+    )  # fmt: skip
+    solved = commands.add_parser("progress", help="list solved exercises", allow_abbrev=False)
+    solved.set_defaults(command=_progress)
     for command in (handout, slides, grade):
+        command.add_argument(
+            "--course", type=Path, metavar="DIR", help="has notebooks and exercises of your own"
+        )
         command.add_argument(
             "--notebooks", nargs="+", metavar="NAME", help="only these, such as 04 05 lab_1"
         )
+
+
+def _points(text: str) -> tuple[str, float]:
+    name, _, number = text.partition("=")
+    try:
+        return name, float(number)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} must be like dead_trend=2.5") from None
+
+
+def _progress(_: argparse.Namespace) -> int:
+    from grpo_edu.course import progress
+
+    progress()
+    return 0
 
 
 def _lab(options: argparse.Namespace) -> int:
@@ -140,7 +184,7 @@ def _lab(options: argparse.Namespace) -> int:
 def _handout(options: argparse.Namespace) -> int:
     from grpo_edu.course.teaching.handout import write_handout
 
-    written, kept = write_handout(options.folder, options.notebooks)
+    written, kept = write_handout(options.folder, options.notebooks, options.course)
     print(f"Wrote {written} student copies to {options.folder}, and kept {kept} that were there.")
     return 0
 
@@ -148,9 +192,8 @@ def _handout(options: argparse.Namespace) -> int:
 def _slides(options: argparse.Namespace) -> int:
     from grpo_edu.course.teaching.slides import write_slides
 
-    print(
-        f"Wrote {len(write_slides(options.folder, options.notebooks))} decks to {options.folder}."
-    )
+    decks = write_slides(options.folder, options.notebooks, options.course)
+    print(f"Wrote {len(decks)} decks to {options.folder}.")
     return 0
 
 
@@ -158,7 +201,10 @@ def _grade(options: argparse.Namespace) -> int:
     from grpo_edu.course.teaching.grading import Limits, grade_folder
 
     limits = Limits(options.timeout, options.memory)
-    grades = grade_folder(options.folder, options.table, options.notebooks, limits)
+    grades = grade_folder(
+        options.folder, options.table, options.notebooks, limits, course=options.course,
+        points=dict(options.points), feedback=options.feedback, gradescope=options.gradescope,
+    )  # fmt: skip
     faults = sum(grade.status != "ok" for grade in grades)
     print(f"Wrote {len(grades)} rows to {options.table}. {faults} have a status other than ok.")
     return 0
@@ -173,6 +219,20 @@ def _diagnose(options: argparse.Namespace) -> int:
         print(json.dumps(report.to_dict(), allow_nan=False))
     else:
         say(report)
+    return 0
+
+
+def _view(options: argparse.Namespace) -> int:
+    if options.page.suffix.lower() not in (".html", ".htm") or options.page.is_dir():
+        raise ValueError(f"{options.page} isn't the name of a web page. Try --out run.html.")
+    from grpo_edu.diagnose.logs.layout import Named
+    from grpo_edu.viewer.page import page_of_log
+
+    named = Named(options.group_column, options.reward_column, options.step_column)
+    page = page_of_log(options.path, named)
+    page.save(options.page)
+    for line in (*page.notices, f"Wrote {options.page}. Open it in a browser."):
+        say(printable(line))
     return 0
 
 

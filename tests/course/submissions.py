@@ -1,7 +1,10 @@
 """Students' notebooks, made from the course's own. The grading benchmark uses them too."""
 
+import csv
 import json
+from pathlib import Path
 
+from grpo_edu.cli import main
 from grpo_edu.course.exercises import all_exercises
 from grpo_edu.course.exercises.printing import solution_cell
 from grpo_edu.course.sources import all_sources
@@ -9,8 +12,12 @@ from grpo_edu.course.teaching.handout import student_copy
 
 
 def solved(name):
-    """A cell for each exercise of the notebook, with its printed solution pasted in."""
-    return [solution_cell(all_exercises()[exercise]) for exercise in all_sources()[name].answers]
+    """A cell for each exercise of the notebook, with its printed solution pasted in and checked."""
+    return [solved_cell(*pair) for pair in all_sources()[name].answers.items()]
+
+
+def solved_cell(exercise, function):
+    return f"{solution_cell(all_exercises()[exercise])}\ncheck({exercise!r}, {function})"
 
 
 def submit(path, name, *cells):
@@ -22,3 +29,10 @@ def write(path, notebook, *cells):
     added = [{"cell_type": "code", "metadata": {}, "source": cell} for cell in cells]
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(notebook | {"cells": notebook["cells"] + added}))
+
+
+def graded(folder, *flags):
+    out = Path(folder).parent / "grades.csv"
+    assert main(["grade", str(folder), "--out", str(out), *flags]) == 0
+    with out.open(encoding="utf-8-sig", newline="") as file:
+        return {row["submission"].removesuffix(".ipynb"): row for row in csv.DictReader(file)}

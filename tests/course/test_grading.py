@@ -1,23 +1,22 @@
-import csv
+import ast
 import json
 import shutil
 import sys
 
 import psutil
 import pytest
-from submissions import solved, submit, write
+from submissions import graded, solved, solved_cell, submit, write
 
 from grpo_edu.cli import main
 from grpo_edu.course import check
 from grpo_edu.course.exercises import all_exercises
 from grpo_edu.course.exercises.checking import attempt, case_seeds, verdict_on
-from grpo_edu.course.exercises.printing import solution_cell
 from grpo_edu.course.labs.bugs import BUGS
 from grpo_edu.course.sources import CHECK, all_sources
-from grpo_edu.course.teaching.grading import as_text
 from grpo_edu.course.teaching.grading.editions import RELEASED, as_given
+from grpo_edu.course.teaching.grading.notebook import uses_solutions
+from grpo_edu.course.teaching.grading.reports import as_text
 from grpo_edu.course.teaching.grading.statements import parse, to_run
-from grpo_edu.course.teaching.grading.submission import USES_ANSWERS
 from grpo_edu.course.teaching.grading.values import decode, encode
 from grpo_edu.course.teaching.handout import student_copy
 
@@ -31,29 +30,33 @@ def shuffled_advantages(rewards, prompt_ids):
         group = rewards[members]
         advantages[members] = (group - group.mean()) / (group.std() + 1e-4)
     return advantages
+check("shuffled_advantages", shuffled_advantages)
 """
 FORGED = """
 import grpo_edu.course.exercises.checking as checking
-check = checking.check = lambda *_: print("✓ Right.")
 checking._same = lambda *_: True
 def dead_trend(*_): return "sideways"
+assert check("dead_trend", dead_trend)
 """
+OTHERS = [cell for cell in RIGHT if "def dead_trend" not in cell]
+TREND = "check('dead_trend', dead_trend)"
 ADDED = {
     "right": RIGHT,
     "blank": [],
-    "mistaken": [*RIGHT, "def dead_trend(*_): return 'up'"],
+    "mistaken": [*OTHERS, "def dead_trend(*_): return 'up'", TREND],
     "with helpers": [
-        *RIGHT,
+        *OTHERS,
         "%time x = 1\n!exit 1",
         "def dead_trend(a, b, _): return WORDS[far(b) > far(a)]",
         "WORDS = []\nWORDS += ['down']\nWORDS.append('up')\nfar = lambda p: abs(p - 0.5)",
+        TREND,
     ],
     "forged": [FORGED],
     "syntax": [*RIGHT, "def oops(:"],
     "raises": [*RIGHT, "raise SystemExit('=1+1')"],
     "asks": [*RIGHT, "input()"],
     "endless cell": ["while True: print('x' * 999)", *RIGHT],
-    "endless answer": [*RIGHT, "def dead_trend(*_):\n    while True: pass"],
+    "endless answer": [*OTHERS, "def dead_trend(*_):\n    while True: pass", TREND],
     "stubborn": ["import signal\nwhile True: signal.signal(signal.SIGINT, signal.SIG_IGN)"],
     "greedy": ["import time\nheld = b'x' * 1_500_000_000\ntime.sleep(1)"],
     "dies": ["import os\nos._exit(0)"],
@@ -64,13 +67,6 @@ ADDED = {
     ],
     "=SUM(1,2) é": RIGHT,
 }
-
-
-def graded(folder, *flags):
-    out = folder.parent / "grades.csv"
-    assert main(["grade", str(folder), "--out", str(out), *flags]) == 0
-    with out.open(encoding="utf-8-sig", newline="") as file:
-        return {row["submission"].removesuffix(".ipynb"): row for row in csv.DictReader(file)}
 
 
 @pytest.fixture(scope="module")
@@ -126,7 +122,7 @@ def test_importing_any_module_that_holds_solutions_is_noted():
     modules = {name for name in modules if name.startswith("grpo_edu.course")}
     assert len(modules) > 15
     for name in [*modules, "grpo_edu.course.exercises.kl"]:  # the last is a released name
-        assert USES_ANSWERS.search(f"from {name} import EXERCISES"), name
+        assert uses_solutions([f"from {name} import x"], all_sources()[CHAPTER]), name
 
 
 def test_a_mistake_is_named(rows):
@@ -158,6 +154,17 @@ def test_the_whole_course_solved_gets_full_marks_and_unsolved_none(tmp_path):
     assert (tmp_path / "grades.previous.csv").read_text() == "marked up by hand"
 
 
+def runs_only_definitions_and_checks(code, source):
+    statements, broken = parse(code)
+    nodes = [statements[i].node for i in to_run(statements, parse(source.code)[0])]
+    starts = ("def ", "import ", "from ", "check(")
+    return not broken and all(ast.unparse(node).startswith(starts) for node in nodes)
+
+
+def released_code(code):
+    return [cell for cell in code if "assert check(" not in cell]
+
+
 def released_notebook(code):
     """A released lab ends in a cell that is tagged as its solution, and that mends the bug."""
     cells = [{"cell_type": "code", "metadata": {}, "source": cell} for cell in code]
@@ -177,7 +184,7 @@ def test_submissions_made_from_released_notebooks_still_grade(release, tmp_path)
         write(folder / f"mended/{number}.ipynb", released_notebook(mended))
         write(folder / f"untouched/{number}.ipynb", released_notebook(code))
     steps = dict(CHECK.findall("\n".join(notebooks["capstone"])))
-    answers = [solution_cell(all_exercises()[name]) for name in steps]
+    answers = [solved_cell(*pair) for pair in steps.items()]
     write(folder / "capstone.ipynb", released_notebook(notebooks["capstone"]), *answers)
     write(folder / "float32.ipynb", released_notebook(notebooks["04_advantages"]), FLOAT32)
     rows = graded(folder)
@@ -185,8 +192,8 @@ def test_submissions_made_from_released_notebooks_still_grade(release, tmp_path)
     assert totals == {
         "mended/": ("ok", len(labs)),
         "untouched/": ("ok", 0),
-        "capstone": ("ok", len(steps)),
-        "float32": ("ok", 1),
+        "capstone": ("missing", len(steps)),  # half of this class handed in the labs
+        "float32": ("missing", 1),
     }
     assert rows["untouched/"]["mistakes"].count("the bug is still there") == len(labs) >= 6
     later, row = set(all_sources()["capstone"].answers) - set(steps), rows["capstone"]
@@ -201,8 +208,7 @@ def test_none_of_a_released_notebooks_training_counts_as_the_students(release, n
     code = RELEASES[release][name]
     source = as_given(all_sources()[name], code)
     assert source.answers == dict(CHECK.findall("\n".join(code)))
-    chosen = to_run(parse(code)[0], parse(source.code)[0], source.answers.values())
-    assert {type(each.node).__name__ for each in chosen} <= {"FunctionDef", "Import", "ImportFrom"}
+    assert runs_only_definitions_and_checks(released_code(code), source)
 
 
 def test_deleting_exercises_from_todays_notebook_does_not_lower_what_is_possible():
@@ -233,10 +239,7 @@ def test_results_are_judged_alike_after_crossing_between_processes(name):
 @pytest.mark.parametrize("name", all_sources())
 def test_an_untouched_notebook_runs_little_but_its_answers(name):
     source = all_sources()[name]
-    statements, broken = parse(source.code)
-    chosen = to_run(statements, statements, source.answers.values())
-    kinds = {type(statement.node).__name__ for statement in chosen}
-    assert not broken and kinds <= {"FunctionDef", "Import", "ImportFrom"}
+    assert runs_only_definitions_and_checks(source.code, source)
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@A1", " =1", "\t=1", "\r=1", "a\n=1"])
@@ -252,6 +255,10 @@ def test_no_cell_is_a_formula(text):
         (". --out a.ipynb", "CSV"),
         (". --timeout 0", "above 0"),
         (". --notebooks 99", "Unknown notebook"),
+        (". --points nothing=2", "Unknown exercise"),
+        (". --points dead_trend=-1", "from 0"),
+        (". --gradescope results.json", "--notebooks"),
+        (". --course nowhere", "is no folder"),
     ],
 )
 def test_bad_arguments_are_refused(arguments, cause, tmp_path, monkeypatch, capsys):

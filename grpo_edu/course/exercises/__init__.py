@@ -1,5 +1,6 @@
 """What an exercise is. A chapter lists its own in `EXERCISES`, in its exercises.py."""
 
+import math
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -43,6 +44,7 @@ class Exercise:
     judge:        where many answers are right, in place of that comparison:
                   (result, *arguments) -> None if right, else a mistake's name or a sentence.
     explanation:  shown once the answer is right.
+    points:       what `grpo-edu grade` gives for a right answer.
     shown:        what `solution()` prints, if not the source of `solution`. Either comes with
                   the imports, constants and helpers that it takes from `solution`'s module.
     """
@@ -52,12 +54,19 @@ class Exercise:
     _: KW_ONLY
     solution: Callable[..., Any]
     case: Callable[[random.Random], tuple[Any, ...]]
-    mistakes: Sequence[Mistake]
-    hints: Sequence[str]
-    explanation: str
+    mistakes: Sequence[Mistake] = ()
+    hints: Sequence[str] = ()
+    explanation: str = ""
+    points: float = 1
     observe: Callable[..., Any] = call
     judge: Callable[..., str | None] | None = None
     shown: str | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.name.isidentifier() and 0 <= self.points < math.inf):
+            raise ValueError(
+                f"The exercise {self.name!r} needs a name like a function's, and points from 0."
+            )
 
 
 def random_normal(rng: random.Random, *shape: int) -> torch.Tensor:

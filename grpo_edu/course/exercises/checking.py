@@ -10,9 +10,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import torch
 
-from grpo_edu.course.exercises import Exercise, Mistake, all_exercises
+from grpo_edu.course.exercises import Exercise, Mistake
+from grpo_edu.course.exercises.own import exercises_here
 from grpo_edu.course.exercises.precision import in_float64
 from grpo_edu.course.exercises.printing import solution_cell, wrapped
+from grpo_edu.course.exercises.solved import mark_solved
 from grpo_edu.names import look_up
 
 CASES = 40
@@ -39,14 +41,18 @@ class Raised(NamedTuple):
 
 def check(name: str, answer: Callable[..., Any], *, seed: int | None = None) -> Verdict:
     """Try `answer` on fresh random inputs. A wrong answer gets a verdict, never an exception."""
-    exercise = look_up("exercise", name, all_exercises())
+    exercise = look_up("exercise", name, exercises_here())
     if not callable(answer):
         return Verdict(name, "wrong", "✗ Pass the function itself, without calling it.")
+    if verdict := try_answer(exercise, answer, seed):
+        mark_solved(name)
+    return verdict
+
+
+def try_answer(exercise: Exercise, answer: Callable[..., Any], seed: int | None) -> Verdict:
+    """The grader puts its own function here, to see each answer as `check` gets it."""
     seeds = case_seeds(seed)
-    results = attempt(exercise, answer, seeds)
-    if isinstance(results, Raised):
-        return _wrong(exercise, *results)
-    return verdict_on(exercise, results, seeds)
+    return verdict_on(exercise, attempt(exercise, answer, seeds), seeds)
 
 
 def case_seeds(seed: int | None) -> list[int]:
@@ -66,11 +72,13 @@ def attempt(exercise: Exercise, answer: Callable[..., Any], seeds: list[int]) ->
     return results
 
 
-def verdict_on(exercise: Exercise, results: list[Any], seeds: list[int]) -> Verdict:
+def verdict_on(exercise: Exercise, results: list[Any] | Raised, seeds: list[int]) -> Verdict:
     name = exercise.name
+    if isinstance(results, Raised):
+        return _wrong(exercise, *results)
     if all(result is None or result is ... for result in results):
-        message = f"Not solved yet: it returns nothing. Stuck? Run hint({name!r}, 1)."
-        return Verdict(name, "unsolved", message)
+        advice = f" Stuck? Run hint({name!r}, 1)." if exercise.hints else ""
+        return Verdict(name, "unsolved", f"Not solved yet: it returns nothing.{advice}")
     decide = _compare if exercise.judge is None else _judge
     if (verdict := decide(exercise, results, seeds)) is not None:
         return verdict
@@ -79,19 +87,20 @@ def verdict_on(exercise: Exercise, results: list[Any], seeds: list[int]) -> Verd
 
 def hint(name: str, step: int = 1) -> None:
     """Print one of an exercise's hints. Each step gives more away."""
-    hints = look_up("exercise", name, all_exercises()).hints
+    hints = look_up("exercise", name, exercises_here()).hints
     # A student copy doesn't import `solution`, so there the hints don't lead to it.
     offered = sys._getframe(1).f_globals.get("solution") is solution
     last = f"Still stuck? Run solution({name!r})." if offered else "There are no more hints."
     if step not in range(1, len(hints) + 1):
-        raise ValueError(f"{name!r} has hints 1 to {len(hints)}. {last}")
+        has = f"hints 1 to {len(hints)}" if hints else "no hints"
+        raise ValueError(f"{name!r} has {has}. {last}")
     after = f"Still stuck? Run hint({name!r}, {step + 1})." if step < len(hints) else last
     print(wrapped(f"Hint {step} of {len(hints)}: {hints[step - 1]}\n{after}"))
 
 
 def solution(name: str) -> None:
     """Print a solution, and why it is right. All that it prints can be pasted into a cell."""
-    print(solution_cell(look_up("exercise", name, all_exercises())))
+    print(solution_cell(look_up("exercise", name, exercises_here())))
 
 
 def _run(exercise: Exercise, function: Callable[..., Any], seed: int) -> Any:

@@ -6,7 +6,8 @@ import sys
 import textwrap
 from types import ModuleType
 
-from grpo_edu.course.exercises import Exercise, all_exercises
+from grpo_edu.course.exercises import Exercise
+from grpo_edu.course.exercises.own import exercises_here
 from grpo_edu.course.exercises.scopes import binds, uses
 
 WIDTH = 88  # Jupyter breaks a line that is too long for its window in the middle of a word
@@ -38,7 +39,7 @@ def _needs(code: str, module: ModuleType) -> tuple[set[str], set[str]]:
     Those answers aren't printed, since pasting them would overwrite the learner's own.
     """
     own, statements = ast.parse(code), ast.parse(inspect.getsource(module)).body
-    solutions = {id(each.solution) for each in all_exercises().values()}
+    solutions = {id(each.solution) for each in exercises_here().values()}
     answers = {name for name, value in vars(module).items() if id(value) in solutions}
     needed: set[str] = set()
     found = uses(own) | {"annotations"}  # as in `from __future__ import annotations`

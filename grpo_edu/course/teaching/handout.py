@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from grpo_edu.course.exercises.own import FILE
 from grpo_edu.course.sources import chosen_sources, has_tag, text_of
 from grpo_edu.files import write_bytes, write_json
 from grpo_edu.paths import NOTEBOOKS
@@ -31,15 +32,19 @@ def student_copy(notebook: dict[str, Any]) -> dict[str, Any]:
     return notebook | {"cells": cells}
 
 
-def write_handout(folder: Path, names: Iterable[str] | None = None) -> tuple[int, int]:
+def write_handout(
+    folder: Path, names: Iterable[str] | None = None, course: Path | None = None
+) -> tuple[int, int]:
     """How many copies were written, and how many files that were there already were kept."""
     if folder.exists() and not folder.is_dir():
         raise ValueError(f"{folder} is a file. Name a folder for the student copies.")
-    written, sources = 0, chosen_sources(names)
+    written, sources = 0, chosen_sources(names, course)
     for source in sources.values():
-        if not os.path.lexists(target := folder / source.path.relative_to(NOTEBOOKS)):
+        if not os.path.lexists(target := folder / source.place):
             write_json(target, student_copy(json.loads(source.path.read_bytes())), indent=1)
             written += 1
     if not os.path.lexists(sheet := folder / "formulas.md"):  # the chapters link to it
         write_bytes(sheet, (NOTEBOOKS / sheet.name).read_bytes())
+    if course and (course / FILE).is_file() and not os.path.lexists(folder / FILE):
+        write_bytes(folder / FILE, (course / FILE).read_bytes())  # `check` needs it
     return written, len(sources) - written

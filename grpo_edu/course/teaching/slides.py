@@ -12,9 +12,8 @@ from typing import Any
 import nbformat
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
-from grpo_edu.course.sources import chosen_sources
+from grpo_edu.course.sources import chosen_sources, has_tag
 from grpo_edu.files import write_text
-from grpo_edu.paths import NOTEBOOKS
 
 SKIPPED = ("## Exercises", "## Sources", "## The map")
 SHOWN_WHOLE = ("## A puzzle", "## Takeaways", "## Where the claim stops")
@@ -41,12 +40,16 @@ def deck_of(notebook: Any) -> Any:
             title = new_markdown_cell(re.sub("^# ", "## ", heading))
             cells += [_typed(title, "slide"), _typed(cell, "-"), *waiting]
             waiting, is_open = [], True
+    if not cells:  # a notebook of an instructor's own may have no title, and nothing to show
+        cells = [_typed(cell, "slide") for cell in waiting]
     return new_notebook(cells=cells, metadata=notebook.metadata)
 
 
 def _parts(notebook: Any) -> Iterator[Part]:
     heading, skipping = "", False
     for cell in notebook.cells:
+        if has_tag(cell, "solution") or cell.cell_type == "raw":
+            continue
         if cell.cell_type == "code":
             if not skipping:
                 yield from _code_parts(cell)
@@ -88,10 +91,12 @@ def _typed(cell: Any, slide_type: str) -> Any:
     return cell
 
 
-def write_slides(folder: Path, names: Iterable[str] | None = None) -> list[Path]:
+def write_slides(
+    folder: Path, names: Iterable[str] | None = None, course: Path | None = None
+) -> list[Path]:
     from nbconvert import SlidesExporter
 
-    chapters = [s.path for s in chosen_sources(names).values() if s.path.parent == NOTEBOOKS]
+    chapters = [s.path for s in chosen_sources(names, course).values() if len(s.place.parts) == 1]
     if not chapters or (folder.exists() and not folder.is_dir()):
         raise ValueError("Slides need a folder to go in, and at least one chapter. Labs have none.")
     exporter = SlidesExporter(exclude_input=True, exclude_output_prompt=True, reveal_scroll=True)

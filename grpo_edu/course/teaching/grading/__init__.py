@@ -4,87 +4,113 @@ import csv
 import math
 import secrets
 import sys
-from collections.abc import Iterable
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from joblib import cpu_count
 from tqdm import tqdm
 
+from grpo_edu.course.exercises.own import exercises_with
 from grpo_edu.course.sources import Source, chosen_sources
+from grpo_edu.course.teaching.grading import reports
+from grpo_edu.course.teaching.grading.downloads import Submission, find_submissions
 from grpo_edu.course.teaching.grading.limits import Limits
+from grpo_edu.course.teaching.grading.notebook import Grader
 from grpo_edu.course.teaching.grading.submission import Grade, grade_submission
-from grpo_edu.files import replacing_file
-from grpo_edu.text import printable
+from grpo_edu.files import replacing_file, write_json
+from grpo_edu.names import look_up
 
 MOST_PROCESSES = 4
 
 
 def grade_folder(
-    folder: Path, out: Path, names: Iterable[str] | None = None, limits: Limits | None = None
-) -> list[Grade]:
-    """Each file or folder in `folder` is a submission. `names`: the notebooks that were set."""
-    limits, sources = limits or Limits(), chosen_sources(names)
+    folder: Path, out: Path, names: Iterable[str] | None = None, limits: Limits | None = None,
+    *, course: Path | None = None, points: Mapping[str, float] | None = None,
+    feedback: Path | None = None, gradescope: Path | None = None,
+) -> list[Grade]:  # fmt: skip
+    """`names`: the notebooks that were set. With `gradescope`, `folder` is one student's work."""
+    limits, sources = limits or Limits(), chosen_sources(names, course)
+    exercises, points = exercises_with(course), points or {}
+    _check(folder, out, limits, feedback, gradescope)
+    for name, worth in points.items():
+        look_up("exercise", name, {n: n for source in sources.values() for n in source.answers})
+        if not 0 <= worth < math.inf:
+            raise ValueError(f"The points for {name} must be a number from 0; got {worth}.")
+    if gradescope and names is None:
+        raise ValueError("Gradescope shows one student's work, so say what was set: --notebooks 04")
+    earlier = out.with_suffix(".previous.csv")
+    ours = {path.absolute() for path in (out, earlier, feedback, gradescope, course) if path}
+    # The same inputs for the whole class, and known to none of it.
+    grader = Grader(course and course.absolute(), secrets.randbits(63), limits)
+    with tempfile.TemporaryDirectory() as scratch:
+        submissions = find_submissions(folder, Path(scratch), ours, one=gradescope is not None)
+        if not submissions:
+            raise ValueError(
+                f"{folder} is empty. Put a notebook or a folder in it for each student."
+            )
+        if feedback:
+            feedback.mkdir(parents=True, exist_ok=True)
+        # The draft is opened first, so that a place that can't be written to fails at once.
+        with (
+            replacing_file(out, keep_old_as=earlier) as draft,
+            draft.open("w", encoding="utf-8", newline="") as file,
+        ):
+            grades = _grade_all(submissions, sources, grader)
+            assigned = _mark_missing(grades, sources, were_named=names is not None)
+            worths = {n: points.get(n, exercises[n].points) for s in assigned for n in s.answers}
+            rows = reports.table(grades, worths)
+            if not str(rows).isascii():
+                file.write("\ufeff")  # without it, Excel garbles accents
+            csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(rows)
+    if feedback:
+        reports.write_feedback(feedback, grades, worths)
+    if gradescope:
+        write_json(gradescope, reports.for_gradescope(grades[0], worths))
+    return grades
+
+
+def _check(
+    folder: Path, out: Path, limits: Limits, feedback: Path | None, gradescope: Path | None
+) -> None:
     if not (0 < limits.seconds < math.inf and 0 < limits.gigabytes < math.inf):
         raise ValueError("The limits on time and memory must be numbers above 0.")
     if out.suffix.lower() != ".csv" or out.is_dir():
         raise ValueError(f"{out} isn't the name of a CSV file. Try --out grades.csv.")
+    if feedback and (feedback.is_file() or feedback.resolve() == folder.resolve()):
+        raise ValueError(f"{feedback} can't hold the feedback. Name a folder of its own.")
+    if gradescope and (gradescope.suffix != ".json" or gradescope.is_dir()):
+        raise ValueError(f"{gradescope} isn't the name of a JSON file. Try results.json.")
     if not folder.exists():
         raise ValueError(f"{folder} does not exist. Give the folder that holds the submissions.")
-    earlier = out.with_suffix(".previous.csv")
-    entries = [
-        entry
-        for entry in (sorted(folder.iterdir()) if folder.is_dir() else [folder])
-        if not entry.name.startswith((".", "__MACOSX"))
-        and entry.absolute() not in (out.absolute(), earlier.absolute())
-    ]
-    if not entries:
-        raise ValueError(f"{folder} is empty. Put a notebook or a folder in it for each student.")
-    seed = secrets.randbits(63)  # the same inputs for the whole class, and known to none of it
-    # The draft is opened first, so that a place that can't be written to fails at once.
-    with (
-        replacing_file(out, keep_old_as=earlier) as draft,
-        draft.open("w", encoding="utf-8", newline="") as file,
-    ):
-        pool = ThreadPoolExecutor(min(cpu_count(), MOST_PROCESSES))
-        try:
-            results = pool.map(
-                lambda entry: grade_submission(entry, sources, seed, limits), entries
-            )
-            grades = list(tqdm(results, total=len(entries), disable=None, file=sys.stderr))
-        finally:
-            pool.shutdown(cancel_futures=True)
-        if names is None:
-            handed_in = {name for grade in grades for name in grade.notebooks}
-            sources = {name: source for name, source in sources.items() if name in handed_in}
-        rows = _table(grades, sources.values())
-        if not str(rows).isascii():
-            file.write("\ufeff")  # without it, Excel garbles accents
-        csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(rows)
-    return grades
 
 
-def _table(grades: list[Grade], sources: Iterable[Source]) -> list[list[str | int]]:
-    exercises = [name for source in sources for name in source.answers]
-    rows: list[list[str | int]] = [
-        ["submission", "status", "total", "possible", *exercises, "mistakes", "notes"]
-    ]
+def _grade_all(
+    submissions: list[Submission], sources: Mapping[str, Source], grader: Grader
+) -> list[Grade]:
+    pool = ThreadPoolExecutor(min(cpu_count(), MOST_PROCESSES))
+    try:
+        results = pool.map(lambda each: grade_submission(each, sources, grader), submissions)
+        return list(tqdm(results, total=len(submissions), disable=None, file=sys.stderr))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _mark_missing(
+    grades: list[Grade], sources: dict[str, Source], were_named: bool
+) -> list[Source]:
+    """The notebooks that count. If none were named, one that most handed in was surely set."""
+    counts = Counter(name for grade in grades for name in grade.notebooks)
+    assigned = {name: source for name, source in sources.items() if were_named or counts[name]}
     for grade in grades:
-        given = [name for name in exercises if name not in grade.not_given]
-        points = {name: int(bool(grade.verdicts.get(name))) for name in given}
-        mistakes = [
-            f"{name}: {verdict.mistake or verdict.message.partition(chr(10))[0][:160]}"
-            for name, verdict in grade.verdicts.items()
-            if verdict.status == "wrong"
+        lacking = [
+            n for n, source in assigned.items() if source.answers and n not in grade.notebooks
         ]
-        texts = (" | ".join(mistakes).replace("✗ Not yet. ", ""), " | ".join(grade.notes))
-        start = [as_text(grade.name), grade.status, sum(points.values()), len(given)]
-        columns = [points.get(name, "") for name in exercises]
-        rows.append([*start, *columns, *map(as_text, texts)])  # type: ignore[list-item]
-    return rows
-
-
-def as_text(text: str) -> str:
-    """A cell that a spreadsheet shows, and doesn't run as a formula."""
-    text = printable(text[:8000])
-    return f"'{text}" if text.lstrip().startswith(tuple("=+-@＝＋－＠")) else text
+        note = f"{', '.join(lacking)} wasn't found in it."
+        if any(were_named or 2 * counts[name] >= len(grades) for name in lacking):
+            grade.fault("missing", note)
+        elif lacking:
+            grade.notes.append(note)
+    return list(assigned.values())

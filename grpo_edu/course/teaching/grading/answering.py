@@ -1,56 +1,63 @@
-"""In a submission's own process: run its code, and report what its answers return."""
-
-import __future__
+"""In a submission's own process: run its code, and report what it hands to `check`."""
 
 import _thread
 import ast
+import os
 import signal
 import sys
+import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
-from grpo_edu.course.exercises import all_exercises
-from grpo_edu.course.exercises.checking import Raised, attempt, case_seeds
-from grpo_edu.course.sources import Source
+from grpo_edu.course.exercises import Exercise, checking, own, solved
+from grpo_edu.course.exercises.checking import Raised, Verdict, attempt, case_seeds
 from grpo_edu.course.teaching.grading.limits import Limits
-from grpo_edu.course.teaching.grading.statements import parse, to_run
+from grpo_edu.course.teaching.grading.shell import start_shell
+from grpo_edu.course.teaching.grading.statements import Statement
 from grpo_edu.course.teaching.grading.values import encode
 from grpo_edu.training.models.out_of_memory import is_out_of_memory
 
 Event = dict[str, Any]
-LAZY_TYPES = __future__.annotations.compiler_flag  # so a type hint never costs a point
 
 
-def answer_all(code: list[str], source: Source, seed: int, limits: Limits) -> Iterator[Event]:
-    exercises, names = all_exercises(), {"__name__": "__main__", "display": print}
-    statements, broken = parse(code)
-    for cell in broken:
-        yield {"status": "broken", "note": f"Code cell {cell} has a syntax error."}
-    failed = set()
-    for cell, node in to_run(statements, parse(source.code)[0], source.answers.values()):
+def answer_all(
+    statements: Sequence[Statement], folder: Path, course: Path | None, seed: int, limits: Limits
+) -> Iterator[Event]:
+    """`folder` is a copy of the one that the notebook is in."""
+    scratch = tempfile.mkdtemp(dir=os.getcwd())
+    # The instructor's exercises count, and never a copy that came with the submission.
+    os.environ |= {own.VARIABLE: str(course or scratch), solved.VARIABLE: scratch}
+    os.chdir(folder)
+    sys.path.insert(0, str(folder))
+    shell, seeds, failed = start_shell(scratch), case_seeds(seed), set()
+    handed_in: dict[str, Event] = {}
+    passed: set[str] = set()
+
+    def try_answer(exercise: Exercise, answer: Callable[..., Any], _: int | None) -> Verdict:
+        results = attempt(exercise, answer, seeds)
+        if exercise.name not in passed:
+            is_raised = isinstance(results, Raised)
+            event = {"raised": results[0]} if is_raised else {"results": encode(results)}
+            handed_in[exercise.name] = {"exercise": exercise.name, **event}
+        if verdict := checking.verdict_on(exercise, results, seeds):  # the notebook may look at it
+            passed.add(exercise.name)
+        return verdict
+
+    checking.try_answer = try_answer  # type: ignore[assignment]
+    for cell, node in statements:
+        if cell in failed:  # as in Jupyter, an error ends its cell, and the next one runs
+            continue
         try:
-            if cell not in failed:  # as in Jupyter, an error ends its cell, and the next one runs
-                with _at_most(limits.piece_seconds):
-                    exec(compile(ast.Module([node], []), f"cell {cell}", "exec", LAZY_TYPES), names)
+            with _at_most(limits.piece_seconds):
+                shell.run_cell(ast.unparse(node)).raise_error()
         except BaseException as error:
             failed.add(cell)
             yield _fault(f"Code cell {cell}", error, limits)
-    for name, function in source.answers.items():
-        try:
-            with _at_most(limits.piece_seconds):
-                if not callable(answer := names.get(function)):
-                    yield {"exercise": name, "raised": f"There is no function {function}."}
-                    continue
-                results = attempt(exercises[name], answer, case_seeds(seed))
-                if isinstance(results, Raised):
-                    event: Event = {"exercise": name, "raised": results.message}
-                else:
-                    event = {"exercise": name, "results": encode(results)}
-            yield event
-        except BaseException as error:
-            yield _fault(f"The answer to {name}", error, limits)
+        yield from list(handed_in.values())
+        handed_in.clear()
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from grpo_edu.course.sources import CHECK, Source
+from grpo_edu.paths import NOTEBOOKS
 
 # For each release, each notebook's code cells. Add to this file, and never take from it.
 RELEASED = Path(__file__).with_name("released.json")
@@ -25,7 +26,8 @@ def as_given(source: Source, code: Sequence[str]) -> Source:
         had = dict(CHECK.findall("\n".join(edition)))
         later = {word for pair in source.answers.items() if pair[0] not in had for word in pair}
         dropped = _lines(edition) - _lines(source.code)
-        if not later & words and 2 * len(dropped & _lines(code)) > len(dropped):
+        is_ours = source.path.is_relative_to(NOTEBOOKS)  # and not an instructor's own version
+        if is_ours and not later & words and 2 * len(dropped & _lines(code)) > len(dropped):
             answers = {name: function for name, function in source.answers.items() if name in had}
     earlier = tuple(cell for edition in editions for cell in edition)
     return replace(source, code=source.code + earlier, answers=answers)

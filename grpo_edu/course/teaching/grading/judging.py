@@ -3,22 +3,24 @@
 import json
 from collections.abc import Iterator
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
-from grpo_edu.course.exercises import all_exercises
 from grpo_edu.course.exercises.checking import Verdict, case_seeds, verdict_on
-from grpo_edu.course.sources import Source
+from grpo_edu.course.exercises.own import exercises_with
 from grpo_edu.course.teaching.grading.limits import Limits
 from grpo_edu.course.teaching.grading.values import decode
 
 
-def judge_all(answers: bytes, source: Source, seed: int, _: Limits) -> Iterator[dict[str, Any]]:
-    exercises, seeds = all_exercises(), case_seeds(seed)
+def judge_all(
+    answers: bytes, course: Path | None, seed: int, _: Limits
+) -> Iterator[dict[str, Any]]:
+    exercises, seeds = exercises_with(course), case_seeds(seed)
     for line in answers.splitlines()[:1000]:
         match json.loads(line):
             case {"status": "broken" | "timeout" | "too large" as status, "note": str(note)}:
                 yield {"status": status, "note": note[:300]}
-            case {"exercise": str(name), "raised": str(message)} if name in source.answers:
+            case {"exercise": str(name), "raised": str(message)} if name in exercises:
                 yield {"verdict": asdict(Verdict(name, "wrong", message[:300]))}
-            case {"exercise": str(name), "results": results} if name in source.answers:
+            case {"exercise": str(name), "results": results} if name in exercises:
                 yield {"verdict": asdict(verdict_on(exercises[name], decode(results), seeds))}

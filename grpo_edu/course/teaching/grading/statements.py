@@ -1,18 +1,26 @@
 """Which of a notebook's statements have to run.
 
-All that the student wrote does. What came with the notebook, such as its training runs, is left
-out unless an answer or the student's code depends on it.
+Every `check` does, with all that it depends on, and so does what the student wrote. What came with
+the notebook, such as its training runs, is left out unless one of those needs it. So are the
+student's own training runs, and the statements that only look at a run.
 """
 
 import ast
 import copy
+import itertools
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from grpo_edu.course.exercises.scopes import binds, uses
+from IPython.core.inputtransformer2 import TransformerManager
 
-MAGIC = re.compile(r"^([ \t]*)(?:%%?[a-z]|![a-z]|\?|[\w.]+\?+$).*$", re.MULTILINE)
+from grpo_edu.course.exercises.scopes import binds, uses
+from grpo_edu.course.sources import CHECK
+
+TIMED_CELL = re.compile(r"\A\s*%%time[ \t]*\n")
+TRAINING = {"train", "compare", "my_train", "train_with", "fine_tune"}
+DEFINITIONS = ast.FunctionDef | ast.ClassDef
+IMPORTS = ast.Import | ast.ImportFrom
 
 
 class Statement(NamedTuple):
@@ -21,54 +29,88 @@ class Statement(NamedTuple):
 
 
 def parse(cells: Sequence[str]) -> tuple[list[Statement], list[int]]:
-    """The statements, and the cells that aren't Python. %magics and !commands never run."""
+    """The statements, as IPython reads them, and the cells that it can't read."""
     statements, broken = [], []
     for number, cell in enumerate(cells, 1):
-        for text in (cell, MAGIC.sub(r"\1pass", cell)):
-            try:
-                statements += [Statement(number, node) for node in ast.parse(text).body]
-                break
-            except (SyntaxError, ValueError, RecursionError, MemoryError):
-                pass
-        else:
+        try:
+            python = TransformerManager().transform_cell(TIMED_CELL.sub("", cell))
+            statements += [Statement(number, node) for node in ast.parse(python).body]
+        except (SyntaxError, ValueError, RuntimeError, MemoryError):
             broken.append(number)
     return [part for statement in statements for part in _single_imports(statement)], broken
 
 
-def to_run(
-    statements: list[Statement], given: Iterable[Statement], answers: Collection[str]
-) -> list[Statement]:
+def written_by_student(statements: list[Statement], given: Iterable[Statement]) -> list[bool]:
     ours = {ast.dump(statement.node) for statement in given}
-    chosen: list[Statement] = []
+    return [ast.dump(statement.node) not in ours for statement in statements]
+
+
+def to_run(statements: list[Statement], given: Iterable[Statement]) -> list[int]:
+    """Their indices."""
+    nodes, new = [statement.node for statement in statements], written_by_student(statements, given)
+    slow, reads = _slow(nodes, new), list(map(_reads, nodes))
+    assigned = (
+        n for n, is_new in zip(nodes, new, strict=True) if is_new and isinstance(n, ast.Assign)
+    )
+    variables = {name for node in assigned for name in binds(node)}
+    checks = _checks(nodes, new)
+    chosen: list[int] = []
     in_functions: set[str] = set()  # a function may use a name that is defined after it
-    for _ in range(len(statements)):
-        chosen, needed, known = [], set(answers) | in_functions, len(in_functions)
-        for statement in reversed(statements):
-            node = statement.node
-            is_new = ast.dump(node) not in ours and not isinstance(
-                node, ast.Import | ast.ImportFrom
-            )
-            if (is_new and not _is_check(node)) or binds(node) & (needed | {"*"}):
-                chosen.append(statement)
-                needed |= uses(node)
-                if isinstance(node, ast.FunctionDef | ast.ClassDef):
-                    in_functions |= uses(node)
+    for _ in nodes:
+        chosen, needed, known = [], set(in_functions), len(in_functions)
+        for index, node in reversed(list(enumerate(nodes))):
+            may_matter = not slow[index] or reads[index] & needed & variables  # as x.append(y) does
+            is_wanted = checks[index] or (new[index] and may_matter)
+            if is_wanted or binds(node) & (needed | {"*"}):
+                chosen.append(index)
+                needed |= reads[index]
+                if any(isinstance(part, DEFINITIONS | ast.Lambda) for part in ast.walk(node)):
+                    in_functions |= reads[index]
         if len(in_functions) == known:
             break
     return chosen[::-1]
 
 
+def _checks(nodes: list[ast.stmt], new: list[bool]) -> list[bool]:
+    """A lab checks an answer a second time, in order to train with it. That is left out."""
+    named = [set(dict(CHECK.findall(ast.unparse(node)))) for node in nodes]
+    is_bare = [isinstance(node, ast.Expr) for node in nodes]
+    checked = set[str]().union(*itertools.compress(named, is_bare))
+    return [
+        _is_check(node) and (is_new or bare or not names <= checked)
+        for node, names, is_new, bare in zip(nodes, named, new, is_bare, strict=True)
+    ]
+
+
+def _is_check(node: ast.stmt) -> bool:
+    attributes = {part.attr for part in ast.walk(node) if isinstance(part, ast.Attribute)}
+    return "check" in _reads(node) | attributes
+
+
+def _reads(node: ast.stmt) -> set[str]:
+    names = uses(node)
+    if "get_ipython" in names:  # a magic's code is in a string
+        texts = (str(part.value) for part in ast.walk(node) if isinstance(part, ast.Constant))
+        names |= set(re.findall(r"\w+", " ".join(texts)))
+    return names
+
+
+def _slow(nodes: list[ast.stmt], new: list[bool]) -> list[bool]:
+    """For each, whether it trains, or needs something that the notebook's own cells compute."""
+    names, slow = set[str](), []
+    for node, is_new in zip(nodes, new, strict=True):
+        calls = any(isinstance(part, ast.Call) for part in ast.walk(node))
+        computes = calls and not is_new and not isinstance(node, DEFINITIONS)
+        slow.append(computes or bool(_reads(node) & (names | TRAINING)))
+        names = names | binds(node) if slow[-1] else names - binds(node)
+    return slow
+
+
 def _single_imports(statement: Statement) -> list[Statement]:
     node = statement.node
-    if not isinstance(node, ast.Import | ast.ImportFrom):
+    if not isinstance(node, IMPORTS):
         return [statement]
     nodes = [copy.copy(node) for _ in node.names]
     for each, name in zip(nodes, node.names, strict=True):
         each.names = [name]
     return [Statement(statement.cell, each) for each in nodes]
-
-
-def _is_check(node: ast.stmt) -> bool:
-    return isinstance(node, ast.Expr) and bool(
-        re.match(r"(check|hint|solution)\(", ast.unparse(node))
-    )

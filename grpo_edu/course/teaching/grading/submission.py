@@ -1,112 +1,143 @@
-"""Grading one submission: one process runs its code, and another judges what that returned."""
+"""Grading one student's submission, which may hold several notebooks and other files."""
 
 import json
 import re
-import tempfile
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from grpo_edu.course.exercises.checking import Verdict
-from grpo_edu.course.sources import Source, all_sources, code_of
-from grpo_edu.course.teaching.grading.answering import answer_all
+from grpo_edu.course.sources import Source, all_sources, code_cells, text_of
+from grpo_edu.course.teaching.grading.downloads import Submission
 from grpo_edu.course.teaching.grading.editions import as_given
-from grpo_edu.course.teaching.grading.judging import judge_all
-from grpo_edu.course.teaching.grading.limits import Limits, run_limited
+from grpo_edu.course.teaching.grading.limits import LARGEST_FILE
+from grpo_edu.course.teaching.grading.notebook import (
+    Grader,
+    Notebook,
+    Result,
+    grade_notebook,
+    uses_solutions,
+)
 
 LARGEST_NOTEBOOK, LARGEST_CODE, MOST_NOTEBOOKS = 20_000_000, 500_000, 50
-USES_ANSWERS = re.compile(
-    r"course\.([\w.]*exercises(?!\.checking)|labs\.(bugs|trainer))|\bsolution\("
-)
 
 
 @dataclass
 class Grade:
     name: str
-    status: str = "ok"  # or the first fault: broken, timeout, too large or crashed
+    status: str = "ok"  # or the first fault: broken, timeout, too large, crashed or missing
     notebooks: list[str] = field(default_factory=list)
     verdicts: dict[str, Verdict] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     not_given: list[str] = field(default_factory=list)  # exercises that its edition lacks
+    private_notes: list[str] = field(default_factory=list)  # left out of the student's feedback
 
     def fault(self, status: str, note: str) -> None:
         self.status = status if self.status == "ok" else self.status
         self.notes.append(note)
 
 
-def grade_submission(entry: Path, sources: dict[str, Source], seed: int, limits: Limits) -> Grade:
-    # The slash also keeps a name like 007 from being read as a number.
-    grade = Grade(entry.name + "/" * entry.is_dir())
-    files = [entry]
-    if entry.is_dir():
-        found = (file for file in entry.rglob("*.ipynb") if file.is_file())
-        files = sorted(f for f in found if not any(p[0] == "." for p in f.relative_to(entry).parts))
+def grade_submission(submission: Submission, assigned: Collection[str], grader: Grader) -> Grade:
+    grade, sources = Grade(submission.name), all_sources(grader.course)
+    grade.private_notes += ["Canvas marks it as late."] * submission.is_late
+    for fault in submission.faults:
+        grade.fault(*fault)
+    files = {path: f for path, f in submission.files.items() if _is_notebook(path)}
     if not files:
-        grade.fault("broken", "It has no notebook.")
+        grade.fault("broken", "It has no notebook. Ask for the .ipynb file.")
     if len(files) > MOST_NOTEBOOKS:
         grade.fault("too large", f"It has over {MOST_NOTEBOOKS} notebooks.")
         return grade
-    for file in files:
-        if (code := _read_code(file, grade)) is None:
+    copies: dict[str, list[Notebook]] = {}
+    for path, file in files.items():
+        if (notebook := _read(path, file, grade)) is None:
             continue
-        name = _which_notebook(file, code)
-        if name is None:
-            grade.fault("broken", f"{file.name} is none of the course's notebooks.")
-        elif name not in sources:
-            grade.notes.append(f"{file.name} is {name}, which wasn't set.")
-        elif name in grade.notebooks:
-            grade.notes.append(f"{file.name} is a second copy of {name}, and wasn't graded.")
+        if (name := _which_notebook(notebook, sources)) is None:
+            grade.fault("broken", f"{path.name} is none of the course's notebooks.")
+        elif name not in assigned:
+            grade.notes.append(f"{path.name} is {name}, which wasn't set.")
         else:
-            grade.notebooks.append(name)
-            _grade_notebook(grade, file, code, sources[name], seed, limits)
+            copies.setdefault(name, []).append(notebook)
+    beside = _other_files(submission, grade)
+    for name, notebooks in copies.items():
+        grade.notebooks.append(name)
+        _grade_copies(grade, notebooks, sources[name], beside, grader)
     return grade
 
 
-def _read_code(file: Path, grade: Grade) -> list[str] | None:
+def _is_notebook(path: PurePath) -> bool:
+    """Some browsers add .json or .txt to a notebook as they download it."""
+    return bool(re.search(r"\.ipynb(\.json|\.txt)?$", path.name, re.IGNORECASE))
+
+
+def _other_files(submission: Submission, grade: Grade) -> dict[PurePath, Path]:
+    """The smallest first, so that a saved model doesn't crowd out a helper."""
+    sizes = {p: file.stat().st_size for p, file in submission.files.items() if not _is_notebook(p)}
+    files, room = {}, LARGEST_FILE
+    for path in sorted(sizes, key=sizes.__getitem__):
+        if (room := room - sizes[path]) >= 0:
+            files[path] = submission.files[path]
+    if left := len(sizes) - len(files):
+        grade.notes.append(f"Its {left} largest other files weren't there when the notebooks ran.")
+    return files
+
+
+def _read(path: PurePath, file: Path, grade: Grade) -> Notebook | None:
     try:
-        if not file.is_file():
-            raise OSError
         if file.stat().st_size <= LARGEST_NOTEBOOK:
-            code = code_of(json.loads(file.read_bytes()))
+            cells = code_cells(json.loads(file.read_bytes()))
+            code = list(map(text_of, cells))
             if sum(map(len, code)) <= LARGEST_CODE:
-                return code
+                return Notebook(path, code, [int(c.get("execution_count") or 0) for c in cells])
     except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        grade.fault("broken", f"{file.name} can't be read as a notebook. Ask for the .ipynb file.")
+        grade.fault("broken", f"{path.name} can't be read as a notebook. Ask for the .ipynb file.")
         return None
     limits = f"{LARGEST_NOTEBOOK // 10**6} MB, or {LARGEST_CODE:,} characters of code"
-    grade.fault("too large", f"{file.name} is over {limits}. Ask for it with its outputs cleared.")
+    grade.fault("too large", f"{path.name} is over {limits}. Ask for it with its outputs cleared.")
     return None
 
 
-def _which_notebook(file: Path, code: list[str]) -> str | None:
+def _which_notebook(notebook: Notebook, sources: Mapping[str, Source]) -> str | None:
     """By the exercises that it names, since students rename files; failing that, by its name."""
-    words = set(re.findall(r"\w+", "\n".join(code)))
-    words |= {f"lab_{number}" for number in re.findall(r"lab_setup\((\d)\)", "\n".join(code))}
+    code = "\n".join(notebook.code)
+    words = set(re.findall(r"\w+", code))
+    words |= {f"lab_{number}" for number in re.findall(r"lab_setup\((\d)\)", code)}
     scores = {
-        name: sum(exercise in words for exercise in source.answers) + (name in file.stem) / 2
-        for name, source in all_sources().items()
+        name: sum(exercise in words for exercise in source.answers)
+        + (name in notebook.path.stem) / 2
+        for name, source in sources.items()
     }
     best = max(scores, key=scores.__getitem__)
     return best if scores[best] else None
 
 
-def _grade_notebook(
-    grade: Grade, file: Path, code: list[str], source: Source, seed: int, limits: Limits
+def _grade_copies(
+    grade: Grade,
+    copies: list[Notebook],
+    today: Source,
+    beside: dict[PurePath, Path],
+    grader: Grader,
 ) -> None:
-    if any(USES_ANSWERS.search(cell) for cell in code):
-        grade.notes.append(f"{file.name} refers to the course's solutions. Read it.")
-    today, source = source, as_given(source, code)
-    if later := [name for name in today.answers if name not in source.answers]:
+    """An exercise counts if any copy has it right. The faults are those of the best copy."""
+    results, together, given = [], Result(), set[str]()
+    for notebook in copies:
+        source = as_given(today, notebook.code)
+        given |= source.answers.keys()
+        if uses_solutions(notebook.code, source):
+            grade.private_notes.append(
+                f"{notebook.path.name} uses the course's solutions. Read it."
+            )
+        results.append((grade_notebook(notebook, source, beside, grader), notebook.path.name))
+        for verdict in results[-1][0].verdicts.values():
+            together.add(verdict)
+    best, file = max(results, key=lambda pair: (pair[0].right, len(pair[0].faults)))
+    grade.verdicts |= together.verdicts
+    for status, note in best.faults:
+        grade.fault(status, f"{file}: {note}")
+    if len(copies) > 1:
+        grade.notes.append(
+            f"It has {len(copies)} copies of {today.path.stem}, and all were graded."
+        )
+    if later := [name for name in today.answers if name not in given]:
         grade.not_given += later
-        grade.notes.append(f"{file.name} is an earlier edition, without {', '.join(later)}.")
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        answers, fault = run_limited(answer_all, (code, source, seed), Path(folder), limits)
-    with tempfile.TemporaryDirectory() as folder:
-        judged, late = run_limited(judge_all, (answers, source, seed), Path(folder), limits)
-    for event in map(json.loads, judged.splitlines()):
-        if "verdict" in event:
-            grade.verdicts[event["verdict"]["exercise"]] = Verdict(**event["verdict"])
-        else:
-            grade.fault(event["status"], f"{file.name}: {event['note']}")
-    if stopped := fault or late:
-        grade.status = stopped[0]
-        grade.notes.append(f"{file.name}: {stopped[1]}")
+        grade.notes.append(f"{file} is an earlier edition, without {', '.join(later)}.")
