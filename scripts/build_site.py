@@ -1,34 +1,48 @@
 """Builds the course as a static site, with Sphinx: `python scripts/build_site.py [FOLDER]`."""
 
+import argparse
 import importlib
 import inspect
 import json
+import re
 import shutil
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
-from grpo_edu.course.sources import all_sources, has_tag
+from site_links import add_links
+from site_notebooks import site_notebook
+from site_widgets import draw_frames
+
+from grpo_edu import train
+from grpo_edu.algorithms import RECIPES
+from grpo_edu.course.sources import all_sources
 from grpo_edu.files import replacing_folder
+from grpo_edu.tasks import maze
 
 ROOT = Path(__file__).resolve().parents[1]
 PACKAGES = ("algorithms", "theory", "tasks", "training", "diagnose", "course")
 MARK = ".buildinfo"  # Sphinx leaves it in every site
+EXPLORER = """Below is a real run on a maze, trained as this site was built. Drag along its curve,
+and click a token to see its loss.
+
+<iframe class="explorer" src="explorer.html" title="The run explorer"></iframe>
+<p><a href="explorer.html">Open it on a page of its own.</a> For a run of yours:
+<code>grpo-edu view RUN</code>.</p>"""
 
 
-def site_notebook(path: Path) -> dict:
-    notebook = json.loads(path.read_bytes())
-    notebook["cells"] = [cell for cell in notebook["cells"] if not has_tag(cell, "setup")]
-    for cell in notebook["cells"]:
-        for output in cell.get("outputs", []):
-            if alt := output.get("metadata", {}).get("image/png", {}).get("alt"):
-                cell["metadata"]["mystnb"] = {"image": {"alt": alt}}
-    return notebook
+def write_explorer(path: Path) -> None:
+    """Few prompts, so that each comes back often. Four updates a step, so that the clip acts."""
+    task = maze()
+    task = replace(task, train=task.train[::16])
+    run = train(replace(RECIPES["grpo"], minibatches=4), task, steps=50, progress=False)
+    run.explore().save(path)
 
 
 def reference_page(package: str) -> str:
     module = importlib.import_module(f"grpo_edu.{package}")
-    lines = [module.__name__, "=" * len(module.__name__), "", module.__doc__, ""]
+    lines = [module.__name__, "=" * len(module.__name__), "", module.__doc__.replace("`", "``"), ""]
     for name in module.__all__:
         value = getattr(module, name)
         if inspect.isclass(value):
@@ -42,7 +56,7 @@ def reference_page(package: str) -> str:
     return "\n".join(lines)
 
 
-def stage(folder: Path) -> None:
+def stage(folder: Path, most_frames: int) -> None:
     """The sources, laid out as in the repository, so that their links to each other hold."""
     shutil.copytree(ROOT / "docs", folder / "docs")
     shutil.copytree(ROOT / "grpo_edu", folder / "grpo_edu", ignore=shutil.ignore_patterns("*.pyc"))
@@ -51,7 +65,9 @@ def stage(folder: Path) -> None:
         for name in ("data/README.md", "notebooks/formulas.md")
     }
     for source in all_sources().values():
-        pages[source.path.relative_to(ROOT).as_posix()] = json.dumps(site_notebook(source.path))
+        pages[source.path.relative_to(ROOT).as_posix()] = json.dumps(
+            site_notebook(source, most_frames)
+        )
     pages |= {f"reference/{package}.rst": reference_page(package) for package in PACKAGES}
     contents = {
         "Chapters": ["notebooks/[0-9]*", "notebooks/formulas"],
@@ -59,7 +75,8 @@ def stage(folder: Path) -> None:
         "Manual": ["docs/*", "data/README"],
         "Reference": [f"reference/{package}" for package in PACKAGES],
     }
-    pages["index.md"] = (ROOT / "README.md").read_text("utf-8") + "".join(
+    front = re.sub(r"(?m)^!\[.*", EXPLORER, (ROOT / "README.md").read_text("utf-8"), count=1)
+    pages["index.md"] = front + "".join(
         "\n".join(
             ["", "```{toctree}", ":hidden:", ":glob:", f":caption: {caption}", *names, "```\n"]
         )
@@ -70,21 +87,28 @@ def stage(folder: Path) -> None:
         (folder / name).write_text(text, "utf-8")
 
 
-def build(out: Path) -> None:
+def build(out: Path, most_frames: int) -> None:
     from sphinx.cmd.build import build_main
 
     if out.exists() and not (out / MARK).exists() and (out.is_file() or any(out.iterdir())):
         sys.exit(f"{out} holds something other than a site. Choose a new folder.")
     with tempfile.TemporaryDirectory() as scratch, replacing_folder(out) as draft:
         source, built = Path(scratch, "source"), Path(scratch, "html")
-        stage(source)
+        stage(source, most_frames)
         # A warning, such as for a broken link, fails the build.
         options = ["-q", "-W", "--keep-going", "-c", ROOT / "site", "-d", Path(scratch, "cache")]
         if build_main(list(map(str, [*options, source, built]))):
             sys.exit("The site has the faults above, and wasn't written.")
         shutil.copytree(built, draft, dirs_exist_ok=True)
+        add_links(draft)
+        write_explorer(draft / "explorer.html")
+        draw_frames(draft / "frames", most_frames)
     print(f"Open {out / 'index.html'}")
 
 
 if __name__ == "__main__":
-    build(Path(sys.argv[1] if len(sys.argv) > 1 else ROOT / "build/site").resolve())
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", nargs="?", type=Path, default=ROOT / "build/site")
+    parser.add_argument("--frames", type=int, default=600, help="about the most for one widget")
+    options = parser.parse_args()
+    build(options.folder.resolve(), options.frames)

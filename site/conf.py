@@ -3,6 +3,7 @@
 project = html_title = "grpo-edu"
 html_theme = "furo"
 html_static_path, html_css_files = ["static"], ["course.css"]
+html_js_files = ["course.js"]
 html_show_copyright = html_copy_source = False
 # The last one ships MathJax with the site, so that formulas render offline.
 extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.viewcode", "sphinx-mathjax-offline"]

@@ -1,8 +1,11 @@
 """The site builds without a warning, its links lead somewhere, and it works in a browser."""
 
+import itertools
 import subprocess
 import sys
-from functools import cache
+import threading
+from functools import cache, partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -10,7 +13,9 @@ import pytest
 from bs4 import BeautifulSoup
 from helpers import BROWSER
 
+from grpo_edu.course.exercises import all_exercises
 from grpo_edu.course.sources import all_sources
+from grpo_edu.course.widgets import all_widgets
 
 BUILD = [sys.executable, Path(__file__).parents[2] / "scripts/build_site.py"]
 
@@ -18,7 +23,7 @@ BUILD = [sys.executable, Path(__file__).parents[2] / "scripts/build_site.py"]
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
-    subprocess.run([*BUILD, folder], check=True)
+    subprocess.run([*BUILD, folder, "--frames", "8"], check=True)
     return folder
 
 
@@ -64,3 +69,70 @@ def test_formulas_pictures_and_search_work_offline(site):
         assert not faults
         page.goto((site / "search.html").as_uri() + "?q=overlong")
         page.locator("ul.search a[href*='11_dapo']").first.wait_for()
+
+
+def chapters(site):
+    pages = sorted((site / "notebooks").rglob("*.html"))
+    return {page: BeautifulSoup(page.read_bytes(), "html.parser").article for page in pages}
+
+
+def test_every_widget_has_a_frame_for_each_setting_and_every_exercise_its_folds(site):
+    widgets, solutions = set(), 0
+    for page, article in chapters(site).items():
+        assert "hint(" not in article.text and "\\_" not in article.text, page
+        assert all(image.parent.name == "a" for image in article.select("img")), page
+        solutions += [each.text for each in article.select(".fold summary")].count("Solution")
+        for form in article.select("form.widget"):
+            folder = (page.parent / form.img["src"]).parent
+            controls = form.select("input, select")
+            sizes = [len(c.select("option")) or int(c.get("max", 1)) + 1 for c in controls]
+            names = ("-".join(map(str, at)) for at in itertools.product(*map(range, sizes)))
+            frames = {(folder / f"{name}.webp").read_bytes() for name in names}
+            assert len(frames) > 1, folder
+            widgets.add(folder.name)
+    assert widgets == set(all_widgets()) and solutions == len(all_exercises())
+
+
+def test_names_link_to_a_reference_that_has_no_backticks(site):
+    links = parsed(site / "notebooks/04_advantages.html")[0]
+    assert "../reference/algorithms.html#grpo_edu.algorithms.grpo_advantages" in links
+    for page in site.glob("reference/*.html"):
+        assert "`" not in BeautifulSoup(page.read_bytes(), "html.parser").article.text, page
+
+
+@pytest.mark.skipif(BROWSER is None, reason="needs Chromium or Chrome on the PATH")
+def test_a_reader_on_a_phone_can_use_it_all(site):
+    from playwright.sync_api import expect, sync_playwright
+
+    # Search has summaries only where the site is served.
+    handler = partial(SimpleHTTPRequestHandler, directory=site)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server, sync_playwright() as playwright:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        home = f"http://127.0.0.1:{server.server_port}"
+        browser = playwright.chromium.launch(executable_path=BROWSER)
+        page = browser.new_page(viewport={"width": 390, "height": 800})
+        page.goto(home)
+        page.frame_locator("iframe.explorer").locator(".maze").first.wait_for()
+
+        page.goto(f"{home}/notebooks/04_advantages.html")
+        picture = page.locator(".widget img")
+        for change in (
+            lambda: page.locator(".widget select").select_option(index=1),
+            lambda: page.locator(".widget [type=checkbox]").click(),
+            lambda: page.locator(".widget [type=range]").last.press("ArrowRight"),
+        ):
+            before = picture.evaluate("image => image.src")
+            change()
+            assert picture.evaluate("image => image.decode().then(() => image.src)") != before
+        picture.click()
+        assert page.locator("dialog img").bounding_box()["width"] > 600
+        page.keyboard.press("Escape")
+        expect(page.locator(".fold pre").first).to_be_hidden()
+        page.locator(".fold summary", has_text="Solution").first.click()
+        expect(page.locator(".fold pre").first).to_contain_text("def ")
+
+        page.goto(f"{home}/search.html?q=surrogate")
+        page.locator("ul.search li:has(a[href*='06_ratio']) p.context").first.wait_for()
+        page.wait_for_load_state("networkidle")
+        assert "\\" not in page.locator("ul.search").inner_text()
+        server.shutdown()

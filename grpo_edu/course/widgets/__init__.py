@@ -35,6 +35,7 @@ class Numbers:
 
     label: str
     default: Sequence[float]
+    presets: Sequence[Sequence[float]] = ()  # for the site, where nothing can be typed
 
 
 Control = Slider | Choice | Toggle | Numbers

@@ -42,10 +42,7 @@ class Explorer:
                 key: parse_numbers(box.value) if isinstance(box, ipywidgets.Text) else box.value
                 for key, box in self.inputs.items()
             }
-            figure = self.widget.draw(**values)
-            for text in figure.findobj(Text):
-                text.set_text(without_noise(text.get_text()))
-            self.picture.value = as_png(figure)
+            self.picture.value = draw_png(self.widget, values)
             self.notice.value = ""
         except ValueError as error:  # the last good picture stays
             self.notice.value = f"⚠ {error}"
@@ -60,6 +57,13 @@ class Explorer:
 
     def __repr__(self) -> str:
         return f"<Widget {self.widget.name}: {CAPTION}>"
+
+
+def draw_png(widget: Widget, values: dict[str, Any]) -> bytes:
+    figure = widget.draw(**values)
+    for text in figure.findobj(Text):
+        text.set_text(without_noise(text.get_text()))
+    return as_png(figure)
 
 
 def without_noise(text: str) -> str:

@@ -50,7 +50,17 @@ WIDGETS = [
         "edit_rewards",
         draw_advantages,
         {
-            "rewards": Numbers("rewards", (0, 0, 0.5, 0, 1, 0)),
+            "rewards": Numbers(
+                "rewards",
+                (0, 0, 0.5, 0, 1, 0),
+                presets=[
+                    (0, 0, 0.5, 0, 10, 0),
+                    (0, 0, 0, 1),
+                    (1, 1, 1, 0),
+                    (1, 1, 1, 1.01),
+                    (1, 1, 1, 1),
+                ],
+            ),
             "scale": Slider("multiply them by", (0.00001, 0.001, 0.1, 1, 10, 100), 1),
             "bonus": Slider("then add to all", (-10, -1, 0, 1, 10), 0),
             "divide": Toggle("divide by the std", True),
