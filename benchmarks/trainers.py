@@ -10,10 +10,12 @@ import sys
 import tempfile
 import time
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import torch
 from random_weights import RANDOM_QWEN, RANDOM_SMALL, random_qwen
+from roofline import least_work
 
 from grpo_edu.algorithms import RECIPES, Recipe
 from grpo_edu.tasks import TASKS, Task
@@ -25,6 +27,7 @@ from grpo_edu.training.models.devices import best_device, device_name, peak_byte
 from grpo_edu.training.rollouts import draw_problems, flat
 from grpo_edu.training.runs.defaults import resolve_sampler
 from grpo_edu.training.runs.footprint import footprint
+from grpo_edu.training.sampling.sampler import Generation, Sampler
 from grpo_edu.training.settings import Settings
 
 
@@ -39,10 +42,30 @@ class Job:
     lottery: bool = False  # random rewards, so that no group is dead
     trl: dict[str, Any] = field(default_factory=dict)  # TRL's own choices for speed
     sampler: str | None = None  # ours, by name
+    onednn: bool = True
+    sample_only: bool = False  # TRL makes no update
+    record: str | None = None  # a file in which TRL leaves its completions, and how it moved
+    replay: str | None = None  # such a file. Our loop trains on those completions
+
+
+class Replay(Sampler):
+    """At one update a step the ratio is 1, so the log-probabilities given here don't matter."""
+
+    def __init__(self, completions: list[list[int]]) -> None:
+        self.left = iter(completions)
+
+    def sample(self, requests: Any, temperature: float) -> list[Generation]:
+        taken = [next(self.left) for _ in requests]
+        return [Generation(ids, [0.0] * len(ids)) for ids in taken]
+
+
+def some_weights(policy: Policy) -> torch.Tensor:
+    return torch.cat([p.detach().flatten()[:64].cpu() for p in policy.model.parameters()])
 
 
 def run(job: Job) -> dict[str, Any]:
     torch.set_num_threads(job.threads)
+    torch.backends.mkldnn.enabled = job.onednn
     if job.model in (RANDOM_QWEN, RANDOM_SMALL):
         device = job.settings.get("device", best_device())
         policy = random_qwen(device, small=job.model == RANDOM_SMALL)
@@ -56,7 +79,15 @@ def run(job: Job) -> dict[str, Any]:
     facts = {"device": device_name(settings.device), "precision": settings.precision}
     if job.trainer == "ours":
         facts["estimated_bytes"] = estimated_bytes(job, policy, task, settings)
+    start = some_weights(policy)
     steps = {"ours": run_ours, "trl": run_trl}[job.trainer](job, policy, task, settings)
+    moved, completions = some_weights(policy) - start, [step.pop("ids", []) for step in steps]
+    if job.record:
+        recorded = {"completions": sum(completions, []), "moved": moved.tolist()}
+        Path(job.record).write_text(json.dumps(recorded))
+    if job.replay:
+        theirs = torch.tensor(json.loads(Path(job.replay).read_bytes())["moved"])
+        facts["weight_gap"] = float((moved - theirs).norm() / theirs.norm().clamp(min=1e-30))
     timed = steps[1:]  # the first step also allocates Adam's state
     means = {key: statistics.fmean(step[key] for step in timed) for key in timed[0]}
     rewards = [step["reward"] for step in steps]
@@ -84,6 +115,9 @@ def now() -> float:
 def run_ours(job: Job, policy: Policy, task: Task, settings: Settings) -> list[dict[str, float]]:
     sampler = resolve_sampler(job.sampler)
     learner = make_learner(recipe_of(job), task, policy, settings, sampler=sampler)
+    if job.replay:  # put in afterwards, so that the loop takes it for its own sampler
+        completions = json.loads(Path(job.replay).read_bytes())["completions"]
+        learner = replace(learner, sampler=Replay(completions))
     steps, start = [], now()
     for step in training_steps(learner):
         seconds, rollouts = now() - start, flat(step.sampled)
@@ -94,6 +128,7 @@ def run_ours(job: Job, policy: Policy, task: Task, settings: Settings) -> list[d
                 **{key: step.metrics[key] for key in ("reward", "length", "dead_groups")},
                 "repeated": 1 - len({rollout.tokens for rollout in rollouts}) / len(rollouts),
                 "fell_back": getattr(sampler, "has_fallen_back", False),
+                **least_work(policy, step.sampled),
             }
         )
         start = now()
@@ -118,10 +153,16 @@ def run_trl(job: Job, policy: Policy, task: Task, settings: Settings) -> list[di
         texts = [c[0]["content"] for c in completions] if is_chat else completions
         scores = list(map(task.rewards[0].function, texts, answer))
         length = statistics.fmean(map(len, completion_ids))
-        seen.update(reward=statistics.fmean(scores), length=length)
+        seen.update(reward=statistics.fmean(scores), length=length, ids=completion_ids)
         return scores
 
     class Timed(GRPOTrainer):
+        def training_step(self, model: Any, inputs: Any, *rest: Any) -> Any:
+            if not job.sample_only:
+                return super().training_step(model, inputs, *rest)
+            self._prepare_inputs(inputs)
+            return torch.zeros((), device=model.device)
+
         def _generate(self, *arguments: Any) -> Any:
             with clock("sample"):
                 return super()._generate(*arguments)

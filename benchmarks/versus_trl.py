@@ -10,6 +10,7 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from importlib.metadata import version
@@ -17,15 +18,17 @@ from pathlib import Path
 from typing import Any
 
 from random_weights import RANDOM_QWEN
+from roofline import measure_limits
 from trainers import Job
 
 from grpo_edu.provenance import machine
 from grpo_edu.training.metrics import PHASES
 from grpo_edu.training.models.devices import best_device, device_name
 from grpo_edu.training.runs.defaults import CPU_MODEL
+from grpo_edu.training.studies.comparison import interval
 
 Result = dict[str, Any]
-SEEDS, TUNING_SEED = (0, 1, 2), 100
+SEEDS, TUNING_SEED, SAMPLER_SEED = (3, 4, 5, 6, 7), 100, 8
 # What changes TRL's speed and nothing else. docs/speed.md says what is left out, and why.
 TRL_CHOICES = [
     {},
@@ -82,7 +85,10 @@ def in_turn(jobs: dict[str, Job], seeds: tuple[int, ...]) -> dict[str, list[Resu
     results: dict[str, list[Result]] = {name: [] for name in jobs}
     for index, seed in enumerate(seeds):
         for name in list(jobs)[:: -1 if index % 2 else 1]:
-            results[name].append(run(with_settings(jobs[name], seed=seed)))
+            job = with_settings(jobs[name], seed=seed)
+            files = {key: getattr(job, key) for key in ("record", "replay")}
+            own = {key: f"{file}.{seed}" for key, file in files.items() if file}
+            results[name].append(run(replace(job, **own)))
     columns = ("seconds", *PHASES, "length")
     print(f"  {'':<22}" + "".join(f"{key:>10}" for key in (*columns, "peak MB")) + "  each repeat")
     for name, each in results.items():
@@ -110,21 +116,71 @@ def reward_curve(results: list[Result], points: int = 8) -> list[float]:
     return [statistics.fmean(by_step[i : i + width]) for i in range(0, len(by_step), width)]
 
 
+def difference(ours: Sequence[float], theirs: Sequence[float]) -> str:
+    mean, low, high = interval([a - b for a, b in zip(ours, theirs, strict=True)])
+    means = f"ours {statistics.fmean(ours):.3f}, TRL {statistics.fmean(theirs):.3f}"
+    return f"{means}, difference {mean:+.3f} [{low:+.3f}, {high:+.3f}]"
+
+
+def on_the_same_completions(job: Job, theirs: list[Result], record: str) -> Result:
+    print("\nOur update on TRL's completions, so that both have the same dead groups:")
+    ours = in_turn({"ours": replace(job, replay=record)}, SEEDS)["ours"]
+    if [each["rewards"] for each in ours] != [each["rewards"] for each in theirs]:
+        sys.exit("The same completions got other rewards, so the two don't train on the same.")
+    ratio = median(theirs, "update") / median(ours, "update")
+    gap, dead = max(each["weight_gap"] for each in ours), median(ours, "dead_groups")
+    print(f"  {ratio:.2f}x, with {dead:.0%} dead groups.", end=" ")
+    print(f"The weights end apart by at most {gap:.1e} of the way that they moved.")
+    return {"speedup": ratio, "weight_gap": gap}
+
+
+def shares_of_the_limits(job: Job, results: list[Result]) -> Result:
+    limits, shares = measure_limits(job.threads), {}
+    print(f"\nThis CPU: {limits['flops'] / 1e9:.0f} GFLOP/s, {limits['bytes'] / 1e9:.0f} GB/s.")
+    for phase in ("sample", "update"):
+        share = shares[phase] = {
+            unit: statistics.median(each[f"{phase}_{unit}"] / each[phase] for each in results) / top
+            for unit, top in limits.items()
+        }
+        print(f"  {phase}: {share['flops']:.0%} of the products, {share['bytes']:.0%} of the bytes")
+    return limits | shares
+
+
+def samplers_alike(job: Job, steps: int) -> Result:
+    """Before any update, only the samplers can differ. Nothing here is timed."""
+    job = with_settings(job, steps=steps, prompts_per_step=8, learning_rate=0.0, seed=SAMPLER_SEED)
+    ours, theirs = run(job), run(replace(job, trainer="trl", sample_only=True))
+    print(f"Reward on {64 * steps} completions: {difference(ours['rewards'], theirs['rewards'])}")
+    print(f"Their lengths: ours {ours['length']:.2f}, TRL {theirs['length']:.2f}")
+    return {"ours": ours["rewards"], "TRL": theirs["rewards"]}
+
+
 def compare(job: Job, *, short_steps: int) -> Result:
     print("Choosing TRL's fastest settings:")
     trl = fastest_trl(job, short_steps)
     print(f"\nTraining, {job.settings['steps']} steps. Medians over seeds {SEEDS}, for a step:")
-    main = in_turn({"ours": job, "TRL": trl}, SEEDS)
+    scratch = tempfile.TemporaryDirectory()
+    record = os.path.join(scratch.name, "trl")
+    main = in_turn({"ours": job, "TRL": replace(trl, record=record)}, SEEDS)
     describe_batches(main)
     curves = {name: reward_curve(main[name]) for name in ("ours", "TRL")}
     for name, curve in curves.items():
         print(f"  reward, {name + ':':<6}" + "".join(f"{value:6.2f}" for value in curve))
+    means = ([statistics.fmean(each["rewards"]) for each in main[name]] for name in curves)
+    print(f"  mean reward: {difference(*means)}")
+    with scratch:
+        same = on_the_same_completions(job, main["TRL"], record)
+    shares = shares_of_the_limits(job, main["ours"]) if best_device() == "cpu" else None
 
     print("\nThe first seed again, with dead and repeated completions no longer spared:")
     every_row = in_turn({"ours": with_settings(job, savings=ALWAYS)}, SEEDS[:1])
     every_row["TRL"] = main["TRL"][:1]
     first_seed = {name: results[:1] for name, results in main.items()}
     print(f"  {speedup(every_row):.2f}x, where sparing them gave {speedup(first_seed):.2f}x.")
+
+    print("\nThe first seed again, without oneDNN:")
+    plain = in_turn({"ours": replace(job, onednn=False)}, SEEDS[:1]) | {"TRL": main["TRL"][:1]}
+    print(f"  {speedup(plain):.2f}x.")
 
     print("\nNothing to spare: random rewards, and a temperature of 5.")
     hot = {"steps": short_steps, "temperature": 5.0}
@@ -136,6 +192,9 @@ def compare(job: Job, *, short_steps: int) -> Result:
         "speedup": speedup(main),
         "speedup_every_row": speedup(every_row),
         "speedup_nothing_to_spare": speedup(unspared),
+        "speedup_without_onednn": speedup(plain),
+        "same_completions": same,
+        "limits": shares,
         "trl_settings": trl.trl,
         "rewards": curves,
         **{
@@ -148,7 +207,7 @@ def compare(job: Job, *, short_steps: int) -> Result:
 def long_completions(job: Job) -> Result:
     """Each completion has the full length and a reward of its own, so nothing can be spared."""
     trl = fastest_trl(job, 2, TRL_CHOICES[1:3])  # the batch in one piece may not fit
-    results = in_turn({"ours": job, "TRL": trl}, SEEDS)
+    results = in_turn({"ours": job, "TRL": trl}, SEEDS[:3])
     describe_batches(results)
     return {"speedup": speedup(results), "job": asdict(job), "trl_settings": trl.trl, **results}
 
@@ -184,8 +243,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--only",
-        choices=("tiny", "real", "long"),
-        help="real needs a download. long is for a GPU, and runs only if asked for",
+        choices=("tiny", "real", "long", "samplers"),
+        help="real and samplers need a download. long is for a GPU. Those last two run only if "
+        "asked for",
     )
     parser.add_argument("--model", default=CPU_MODEL, help="the real model: a hub name or a folder")
     parser.add_argument("--steps", type=int, default=4, help="of the real model (default: 4)")
@@ -196,6 +256,9 @@ def main() -> None:
         parser.error("--steps must be 2 or more, since the first isn't timed.")
     print(*(f"{key} {value}," for key, value in machine().items()), "trl", version("trl"))
     report = {}
+    if options.only == "samplers":
+        rewards = samplers_alike(real_job(options.model, options.steps), steps=16)
+        return print(json.dumps(rewards)) if options.json else None
     if options.only in (None, "tiny"):
         print("\n== The tiny model, on one thread of the CPU ==")
         job = tiny_job()

@@ -2,7 +2,8 @@
 
 It runs the GPU tests, times a step with long completions, and pretrains and trains a model. With
 --model it also records chapter 15's run. It keeps each part's output, puts the figures in
-results.json, and exits with 0 only if all that was asked for ran and passed.
+results.json, and exits with 0 only if all that was asked for ran and passed. The three usual parts
+are stopped after 9 minutes in all.
 """
 
 import argparse
@@ -12,9 +13,14 @@ import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import psutil
+
+STARTED = time.monotonic()
 ROOT = Path(__file__).resolve().parents[1]
 os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["PYTHONPATH"] = os.pathsep.join([str(ROOT), *filter(None, [os.getenv("PYTHONPATH")])])
@@ -28,6 +34,14 @@ from grpo_edu.training.models.policy import SMALL_MODEL  # noqa: E402
 
 USUAL_PARTS = ("tests", "benchmark", "from_scratch")
 PARTS = (*USUAL_PARTS, "precisions", "recording")
+# The parts of a stage run at once. A stage must end by this share of the time; None: it has no
+# limit. The benchmark has the device to itself.
+STAGES = {
+    ("benchmark",): 0.4,
+    ("tests", "from_scratch"): 1.0,
+    ("precisions",): None,
+    ("recording",): None,
+}
 CHAPTER = "grpo_edu.course.chapters.full_training"
 
 
@@ -45,7 +59,7 @@ def commands(model: str, device: str, out: Path) -> dict[str, list[str]]:
         "precisions": ["benchmarks/precisions.py"],
         "recording": [
             "-m",
-            f"{CHAPTER}.pretrained",
+            f"{CHAPTER}.pipeline",
             "--model",
             model,
             f"--out={out}/recording.json",
@@ -73,14 +87,19 @@ def obstacle(part: str, model: str, device: str) -> str | None:
     return None
 
 
-def run(arguments: list[str], log: Path) -> bool:
-    command = [sys.executable, "-u", *arguments]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    with log.open("w", buffering=1) as file, subprocess.Popen(command, cwd=ROOT, **pipes) as child:
-        for line in child.stdout:
-            print(line, end="", flush=True)
-            file.write(line)
-    return child.returncode == 0
+def run(arguments: list[str], log: Path, seconds: float | None) -> str:
+    with log.open("w") as file:
+        command = [sys.executable, "-u", *arguments]
+        child = subprocess.Popen(command, cwd=ROOT, stdout=file, stderr=subprocess.STDOUT)
+    try:
+        return "FAILED" if child.wait(seconds) else "passed"
+    except subprocess.TimeoutExpired:
+        for process in [*psutil.Process(child.pid).children(recursive=True), child]:
+            with suppress(psutil.Error):
+                process.kill()
+        return "STOPPED: its time was up. Give it more with --minutes"
+    finally:
+        print(log.read_text(), end="", flush=True)
 
 
 def figures_of(log: Path, passed: bool) -> Any:
@@ -98,6 +117,7 @@ def main() -> int:
     parser.add_argument("--out", type=Path, default=Path("runs/gpu-checks"))
     parser.add_argument("--only", nargs="+", choices=PARTS)
     parser.add_argument("--device", choices=["cpu"], help="rehearse it all, at a small size")
+    parser.add_argument("--minutes", type=float, default=8.9, help="for the three usual parts")
     options = parser.parse_args()
     device = options.device or best_device()
     if device == "cpu" and not options.device:
@@ -109,17 +129,23 @@ def main() -> int:
         "machine": machine() | {"device": device_name(device)},
         "seconds": {},
     }
-    for part in options.only or [*USUAL_PARTS, *["recording"] * bool(model)]:
+    asked = options.only or [*USUAL_PARTS, *["recording"] * bool(model)]
+
+    def check(part: str, seconds: float | None) -> None:
         if reason := obstacle(part, model, device):
             outcomes[part] = f"NOT RUN: {reason}"
-        else:
-            start, log = time.perf_counter(), out / f"{part}.log"
-            passed = run(commands(model, device, out)[part], log)
-            results["seconds"][part] = round(time.perf_counter() - start)
-            outcomes[part], results[part] = (
-                "passed" if passed else "FAILED",
-                figures_of(log, passed),
-            )
+            return
+        start, log = time.perf_counter(), out / f"{part}.log"
+        print(f"Running {part}, with its output in {log}", flush=True)
+        outcomes[part] = run(commands(model, device, out)[part], log, seconds)
+        results["seconds"][part] = round(time.perf_counter() - start)
+        results[part] = figures_of(log, outcomes[part] == "passed")
+
+    for stage, share in STAGES.items():
+        parts = [part for part in stage if part in asked]
+        left = share and 60 * options.minutes * share - (time.monotonic() - STARTED)
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(check, parts, [left] * len(parts)))
         write_json(out / "results.json", results | {"outcomes": outcomes})
     print(f"\nOn the {device_name(device)}, with the output in {out}:")
     for part, outcome in outcomes.items():

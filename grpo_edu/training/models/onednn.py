@@ -65,7 +65,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 @contextmanager
 def using_onednn(*models: Any) -> Iterator[None]:
     """The block must hold the backward pass too, since a checkpointed layer runs again there."""
-    layers = {
+    layers: set[Any] = {
         module
         for model in models
         for module in model.modules()

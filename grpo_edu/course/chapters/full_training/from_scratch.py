@@ -9,6 +9,7 @@ pretraining text has arithmetic errors, so the base makes them too, and GRPO has
 
 import argparse
 import random
+import re
 import time
 import zlib
 from collections.abc import Sequence
@@ -77,17 +78,38 @@ def counting_task(fewest: int, most: int) -> Task:
     return Task("counting", kept, held_out, flawless, max_length=longest + 4)
 
 
-def pretrain(size: Size, task: Task, device: str, seed: int) -> Policy:
-    untrained = tiny_policy(
+def outcome(completion: str, answer: str) -> str:
+    """In the words of `stories.OUTCOMES`. The format is the answer's, with any last digits."""
+    if completion == answer:
+        return "right"
+    has_format = re.fullmatch(re.sub(":[0-9]", ":[0-9]", answer), completion)
+    return "arithmetic error" if has_format else "wrong format"
+
+
+def settings_for(size: Size) -> dict[str, Any]:
+    return {
+        "learning_rate": size.learning_rate,
+        "prompts_per_step": size.prompts_per_step,
+        "micro_batch_size": 8 * size.prompts_per_step,
+        "gradient_checkpointing": False,
+        "measure_kl": False,
+    }
+
+
+def untrained(size: Size, task: Task, seed: int) -> Policy:
+    return tiny_policy(
         seed, num_hidden_layers=size.layers, hidden_size=size.width,
         intermediate_size=8 * size.width // 3 // 32 * 32, num_attention_heads=size.heads,
         num_key_value_heads=size.heads, max_position_embeddings=512,
         initializer_range=0.5 * size.width**-0.5, rope_theta=10.0 * task.max_length,
     )  # fmt: skip
+
+
+def pretrain(size: Size, task: Task, device: str, seed: int) -> Policy:
     rng, batch = random.Random(seed), size.pretraining_batch
     prompts = [p.prompt for p in rng.choices(task.train, k=size.pretraining_steps * batch)]
     return fine_tune(
-        untrained, [(prompt, count_on(prompt, rng)) for prompt in prompts],
+        untrained(size, task, seed), [(prompt, count_on(prompt, rng)) for prompt in prompts],
         batch_size=batch, micro_batch_size=batch, learning_rate=size.pretraining_rate,
         device=device, seed=seed,
     )  # fmt: skip
@@ -97,11 +119,7 @@ def record(size: Size, device: str, seed: int = 0) -> dict[str, Any]:
     task, start = counting_task(*size.additions), time.perf_counter()
     base = pretrain(size, task, device, seed)
     pretrained = time.perf_counter()
-    run = train(
-        RECIPE, task, base, size.steps, seed, device=device, learning_rate=size.learning_rate,
-        prompts_per_step=size.prompts_per_step, micro_batch_size=8 * size.prompts_per_step,
-        gradient_checkpointing=False, measure_kl=False,
-    )  # fmt: skip
+    run = train(RECIPE, task, base, size.steps, seed, device=device, **settings_for(size))
     seconds = {"pretraining": pretrained - start, "grpo": time.perf_counter() - pretrained}
     return rounded(
         {

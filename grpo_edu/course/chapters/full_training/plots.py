@@ -1,4 +1,4 @@
-"""The recorded run of a pretrained model."""
+"""The recorded runs of a pretrained model."""
 
 import statistics
 from collections.abc import Mapping
@@ -10,6 +10,12 @@ MEASURES = {
     "accuracy": "replying freely",
     "opened": "reply begun for it",
     "opened_greedy": "begun, and likeliest token",
+}
+OUTCOME_COLOURS = {
+    "right": "#88CCEE",
+    "arithmetic error": "#CC6677",
+    "misread story": "#DDCC77",
+    "wrong format": "#BBBBBB",
 }
 
 
@@ -23,7 +29,8 @@ def source_of(recording: Mapping[str, Any]) -> str:
 
 
 def plot_recorded_curves(recording: Mapping[str, Any], *, title: str) -> Any:
-    keys = ("reward", "truncated", "entropy", "dead_groups")
+    recorded = next(iter(recording["seeds"].values()))["history"]
+    keys = [key for key in ("reward", "truncated", "entropy", "dead_groups") if key in recorded]
     figure, axes = new_figure(title, f"{source_of(recording)}. A line for each.", columns=len(keys))
     for axis, key in zip(axes, keys, strict=True):
         for seed in recording["seeds"].values():
@@ -45,3 +52,24 @@ def plot_format_and_sums(recording: Mapping[str, Any], *, title: str) -> Any:
     axis.set(ylabel=LABELS["held_out_accuracy"], ylim=(0, 1))
     axis.legend(frameon=False, fontsize=9, ncols=2, loc="upper left")
     return as_image(figure, f"Bar chart. {title}")
+
+
+def plot_outcomes(recording: Mapping[str, Any], *, title: str) -> Any:
+    """For each stage of the pipeline, what became of the held-out completions."""
+    source = f"{source_of(recording)}. Bars: means. Dots: each seed's accuracy."
+    figure, (axis,) = new_figure(title, source, size=(8.5, 3.2))
+    seeds = [seed["stages"] for seed in recording["seeds"].values()]
+    stages, left = list(seeds[0]), [0.0] * len(seeds[0])
+    for outcome, colour in OUTCOME_COLOURS.items():
+        shares = [
+            statistics.fmean(seed[stage]["outcomes"][outcome] for seed in seeds) for stage in stages
+        ]
+        axis.barh(stages, shares, left=left, color=colour, label=outcome)
+        left = [start + share for start, share in zip(left, shares, strict=True)]
+    for seed in seeds:
+        right = [seed[stage]["outcomes"]["right"] for stage in stages]
+        axis.plot(right, stages, "o", color=NEUTRAL[0], ms=3, clip_on=False)
+    axis.invert_yaxis()
+    axis.set(xlabel="share of the held-out completions", xlim=(0, 1))
+    axis.legend(frameon=False, fontsize=9, loc="center left", bbox_to_anchor=(1, 0.5))
+    return as_image(figure, f"Stacked bars. {title}")

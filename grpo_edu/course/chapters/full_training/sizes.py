@@ -1,4 +1,4 @@
-"""Chapter 15 runs at the largest of three sizes that this machine can take."""
+"""The model and the size for GRPO on `arithmetic`, as in released copies of chapter 15."""
 
 import os
 from dataclasses import dataclass, replace
