@@ -11,7 +11,7 @@ import torch
 from models import tiny
 
 from grpo_edu.algorithms import RECIPES
-from grpo_edu.course.chapters.full_training import pretrained, sizes
+from grpo_edu.course.chapters.full_training import device_checks, pretrained, sizes
 from grpo_edu.course.chapters.full_training.format_or_sums import (
     OpenedPolicy,
     opens_with_the_sum,
@@ -107,6 +107,20 @@ def test_the_gpu_command_rehearses_on_the_cpu_and_the_model_from_scratch_learns(
     assert runs["ours"]["estimated_bytes"] == pytest.approx(runs["ours"]["peak_bytes"], rel=0.3)
     before, after = (trained["held_out"][when]["accuracy"] for when in ("before", "after"))
     assert after > before + 0.1
+    table = device_checks.describe_checks(results)
+    assert "No GPU has run" in table and f"{before:.2f} to {after:.2f}" in table
+
+
+def test_the_page_of_device_checks_is_that_of_the_stored_results():
+    page = (ROOT / "docs/device_checks.md").read_text("utf-8")
+    assert page == device_checks.HEAD + device_checks.describe_checks()
+
+
+def test_a_part_that_runs_out_of_time_is_stopped_and_fails_the_command(tmp_path):
+    command = [sys.executable, ROOT / "scripts/gpu_checks.py", "--device", "cpu", "--out", tmp_path]
+    done = subprocess.run([*command, "--only", "from_scratch", "--minutes", "0.001"])
+    outcomes = json.loads((tmp_path / "results.json").read_bytes())["outcomes"]
+    assert done.returncode == 1 and outcomes["from_scratch"].startswith("STOPPED")
 
 
 @pytest.mark.skipif(torch.cuda.is_available() or torch.backends.mps.is_available(), reason="a GPU")
