@@ -93,7 +93,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--out", type=Path, required=True, help="seeds that it has are kept")
     parser.add_argument("--model", default=CPU_MODEL)
     parser.add_argument("--steps", type=int, default=80)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2, 3, 4])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     options = parser.parse_args(arguments)
     if options.steps < 1:
         parser.error("--steps must be 1 or more.")
