@@ -1,8 +1,8 @@
 """Large float32 matrix products on an x86 CPU, by oneDNN.
 
 torch's x86 builds hold two libraries that multiply matrices, and `F.linear` uses MKL. On an AMD
-processor oneDNN is two to three times as fast. `torch.backends.mkldnn.enabled = False` turns
-this off.
+processor with AVX-512, oneDNN is up to three times as fast; without it, they are about level.
+`torch.backends.mkldnn.enabled = False` turns this off.
 """
 
 from collections.abc import Iterator
