@@ -27,4 +27,6 @@ with tempfile.TemporaryDirectory() as name, sync_playwright() as playwright:
         tab.wait_for_selector("body[data-drawn]")
         seconds.append(time.perf_counter() - start)
         tab.close()
-    print(f"Opened and drawn in {statistics.median(seconds):.2f} s, and at most {max(seconds):.2f}.")
+    print(
+        f"Opened and drawn in {statistics.median(seconds):.2f} s, and at most {max(seconds):.2f}."
+    )
