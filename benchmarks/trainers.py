@@ -9,6 +9,7 @@ import statistics
 import sys
 import tempfile
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from typing import Any
 import torch
 from random_weights import RANDOM_QWEN, RANDOM_SMALL, random_qwen
 from roofline import least_work
+from same_draws import our_draws
 
 from grpo_edu.algorithms import RECIPES, Recipe
 from grpo_edu.tasks import TASKS, Task
@@ -44,7 +46,10 @@ class Job:
     sampler: str | None = None  # ours, by name
     onednn: bool = True
     sample_only: bool = False  # TRL makes no update
-    record: str | None = None  # a file in which TRL leaves its completions, and how it moved
+    same_draws: bool = False  # TRL draws with our random numbers
+    record: str | None = (
+        None  # a file in which the trainer leaves its completions, and how it moved
+    )
     replay: str | None = None  # such a file. Our loop trains on those completions
 
 
@@ -127,6 +132,7 @@ def run_ours(job: Job, policy: Policy, task: Task, settings: Settings) -> list[d
                 **{phase: step.metrics[f"time_{phase}"] for phase in PHASES},
                 **{key: step.metrics[key] for key in ("reward", "length", "dead_groups")},
                 "repeated": 1 - len({rollout.tokens for rollout in rollouts}) / len(rollouts),
+                "ids": [list(rollout.tokens.completion) for rollout in rollouts],
                 "fell_back": getattr(sampler, "has_fallen_back", False),
                 **least_work(policy, step.sampled),
             }
@@ -164,7 +170,8 @@ def run_trl(job: Job, policy: Policy, task: Task, settings: Settings) -> list[di
             return torch.zeros((), device=model.device)
 
         def _generate(self, *arguments: Any) -> Any:
-            with clock("sample"):
+            draws = our_draws(task, settings, len(steps) + 1) if job.same_draws else nullcontext()
+            with clock("sample"), draws:
                 return super()._generate(*arguments)
 
         def _calculate_rewards(self, *arguments: Any) -> Any:

@@ -155,6 +155,31 @@ def samplers_alike(job: Job, steps: int) -> Result:
     return {"ours": ours["rewards"], "TRL": theirs["rewards"]}
 
 
+def with_the_same_draws(job: Job) -> Result:
+    """With luck taken out, two trainers that do the same thing write the same completions."""
+    print(f"Training, with TRL given our random numbers, on seeds {SEEDS}:")
+    with tempfile.TemporaryDirectory() as folder:
+        jobs = {"ours": job, "TRL": replace(job, trainer="trl", same_draws=True)}
+        jobs = {name: replace(each, record=f"{folder}/{name}") for name, each in jobs.items()}
+        results = in_turn(jobs, SEEDS)
+        ours, theirs = (
+            [
+                completion
+                for seed in SEEDS
+                for completion in json.loads(Path(f"{each.record}.{seed}").read_bytes())[
+                    "completions"
+                ]
+            ]
+            for each in jobs.values()
+        )
+    same = sum(a == b for a, b in zip(ours, theirs, strict=True))
+    rewards = {name: [statistics.fmean(r["rewards"]) for r in results[name]] for name in jobs}
+    print(f"  {same} of {len(ours)} completions are the same, token for token.")
+    print(f"  mean reward: {difference(*rewards.values())}")
+    describe_batches(results)
+    return {"same": same, "completions": len(ours), **rewards}
+
+
 def compare(job: Job, *, short_steps: int) -> Result:
     print("Choosing TRL's fastest settings:")
     trl = fastest_trl(job, short_steps)
@@ -243,9 +268,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--only",
-        choices=("tiny", "real", "long", "samplers"),
-        help="real and samplers need a download. long is for a GPU. Those last two run only if "
-        "asked for",
+        choices=("tiny", "real", "long", "samplers", "draws"),
+        help="real, samplers and draws need a download. long is for a GPU. The last three run only "
+        "if asked for",
     )
     parser.add_argument("--model", default=CPU_MODEL, help="the real model: a hub name or a folder")
     parser.add_argument("--steps", type=int, default=4, help="of the real model (default: 4)")
@@ -259,6 +284,9 @@ def main() -> None:
     if options.only == "samplers":
         rewards = samplers_alike(real_job(options.model, options.steps), steps=16)
         return print(json.dumps(rewards)) if options.json else None
+    if options.only == "draws":
+        result = with_the_same_draws(real_job(options.model, options.steps))
+        return print(json.dumps(result)) if options.json else None
     if options.only in (None, "tiny"):
         print("\n== The tiny model, on one thread of the CPU ==")
         job = tiny_job()

@@ -12,10 +12,33 @@ from grpo_edu.training.models.forward import Tokens, token_logp
 from grpo_edu.training.settings import Settings
 
 
-def test_given_trls_completions_our_loop_ends_with_trls_weights(base, monkeypatch):
-    trainer = pytest.importorskip("trl").GRPOTrainer
+@pytest.fixture
+def bench(monkeypatch):
+    pytest.importorskip("trl")
     monkeypatch.syspath_prepend(Path(__file__).parents[1] / "benchmarks")
-    bench = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/trainers.py"))
+    return runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/trainers.py"))
+
+
+def test_given_our_random_numbers_trl_writes_our_completions(base, bench):
+    settings = Settings(steps=3, prompts_per_step=4).fitted_to(TASK, base)
+
+    def completions(trainer, **options):
+        job = bench["Job"]("", None, "", 1, {}, **options)
+        steps = bench[trainer](job, load_policy(), TASK, settings)
+        return [list(ids) for step in steps for ids in step["ids"]]
+
+    ours = completions("run_ours")
+
+    def share_alike(theirs):
+        return sum(a == b for a, b in zip(ours, theirs, strict=True)) / len(ours)
+
+    # Rounding may move a rare draw to the next token.
+    assert share_alike(completions("run_trl", same_draws=True)) > 0.95
+    assert share_alike(completions("run_trl")) < 0.7
+
+
+def test_given_trls_completions_our_loop_ends_with_trls_weights(base, bench, monkeypatch):
+    trainer = pytest.importorskip("trl").GRPOTrainer
     job = bench["Job"]("", None, "", 1, {}, trl={"gradient_accumulation_steps": 2})
     settings = Settings(steps=4, prompts_per_step=4).fitted_to(TASK, base)
     rounds, generate = [], trainer._generate
