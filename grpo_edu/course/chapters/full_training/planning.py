@@ -14,7 +14,7 @@ from grpo_edu.training import Policy, estimate_memory, load_policy
 from grpo_edu.training.models.devices import best_device, capacity_bytes, device_name
 from grpo_edu.training.runs.defaults import CPU_MODEL
 
-PRETRAINED = {"full": (80, 96), "short": (40, 48)}  # steps, and held-out prompts
+PRETRAINED = {"full": (80, 96), "short": (30, 48)}  # steps, and held-out prompts
 FROM_SCRATCH = {"scratch": from_scratch.SIZES["gpu"], "tiny": from_scratch.SIZES["cpu"]}
 MICRO_BATCHES = (32, 16, 8, 4, 2)
 SMOLLM2_STATE = 16 * 135e6  # bytes. With less than that, it isn't worth downloading
