@@ -65,6 +65,8 @@ def _draft(size: str, model: Any, device: str) -> Plan:
         task = stories.stories(held_out)
         examples = random.Random(0).sample(task.train, pipeline.COLD_EXAMPLES)
         settings = pipeline.SETTINGS | {"device": device}
+        if size == "short":  # a decay would leave so few steps too little to learn with
+            settings["lr_schedule"] = "constant"
         base = load_policy(model)
         return Plan(size, base, task, stories.outcome, examples, 1e-4, steps, settings)
     shape = FROM_SCRATCH[size]
