@@ -4,6 +4,7 @@ import ast
 import copy
 import json
 import random
+import re
 from dataclasses import replace
 
 import pytest
@@ -13,10 +14,12 @@ from grpo_edu import compare, plain
 from grpo_edu.course import check, solution
 from grpo_edu.course.labs import exercises_capstone_rollouts as ours
 from grpo_edu.course.labs.exercises_capstone_trainer import my_grpo_step
-from grpo_edu.course.sources import CHECK, all_sources, has_tag
+from grpo_edu.course.sources import all_sources, has_tag
 from grpo_edu.tasks import digit_sum
 
 CAPSTONE = all_sources()["capstone"]
+# An exercise's own cell ends in this. Other cells call `check` to see whether they can run yet.
+EXERCISE = re.compile(r'^check\("(\w+)"', re.MULTILINE)
 
 
 def brief_compare(arms, seeds, task, **shared):
@@ -28,7 +31,9 @@ def brief_compare(arms, seeds, task, **shared):
 def test_the_reader_is_given_only_signatures_and_docstrings():
     cells = json.loads(CAPSTONE.path.read_bytes())["cells"]
     assert not any(has_tag(cell, "solution") for cell in cells)
-    for cell in filter(CHECK.search, CAPSTONE.code):
+    exercises = list(filter(EXERCISE.search, CAPSTONE.code))
+    assert len(exercises) == len(CAPSTONE.answers)
+    for cell in exercises:
         function, _ = ast.parse(cell).body
         assert ast.get_docstring(function) and len(function.body) == 1, function.name
     printed = "".join("".join(o.get("text", "")) for c in cells for o in c.get("outputs", []))
@@ -38,7 +43,7 @@ def test_the_reader_is_given_only_signatures_and_docstrings():
 def test_the_pasted_solutions_make_a_trainer_that_learns(capsys):
     names = {}
     for cell in CAPSTONE.code[1:]:  # the first only installs the course
-        if exercise := CHECK.search(cell):
+        if exercise := EXERCISE.search(cell):
             capsys.readouterr()
             solution(exercise[1])
             cell = capsys.readouterr().out

@@ -31,8 +31,11 @@ def notebook_context(name):
     end = next(i for i, cell in enumerate(source.code) if name in dict(CHECK.findall(cell)))
     statements, function = parse(source.code[: end + 1])[0], source.answers[name]
     imports = [each for each in statements if isinstance(each.node, ast.Import | ast.ImportFrom)]
+    statements = [each for each in statements if not CHECK.search(ast.unparse(each.node))]
+    statements += parse([f"check({name!r}, {function})"])[0]
+    *needed, _ = (statements[index] for index in to_run(statements, statements))
     names = {}
-    for statement in [*imports, *to_run(statements, statements, [function])]:
+    for statement in [*imports, *needed]:
         exec(ast.unparse(statement.node), names)
     others = {f: EXERCISES[other].solution for other, f in source.answers.items() if other != name}
     names |= others

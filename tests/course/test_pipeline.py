@@ -64,7 +64,8 @@ def test_on_every_recorded_seed_the_format_is_settled_and_grpo_adds_a_fifth():
 def test_the_recording_has_todays_recipe_settings_and_prompts():
     stored = pipeline.load_pipeline()["seeds"]["0"]["config"]
     settings = Settings(**stored["settings"] | pipeline.SETTINGS)
-    now = describe_run(make_plan(from_scratch.RECIPE, stories(), tiny("qwen2"), settings))
+    model = tiny("qwen2", max_position_embeddings=256)
+    now = describe_run(make_plan(from_scratch.RECIPE, stories(), model, settings))
     assert not differences(stored, now | {"model": stored["model"]})
 
 
