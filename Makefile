@@ -5,16 +5,19 @@ NOTEBOOKS ?= $(wildcard notebooks/*.ipynb notebooks/labs/*.ipynb)
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest --numprocesses logical --maxprocesses 4 --dist loadscope
 
-.PHONY: lab quick test released lint execute site wheel
+.PHONY: lab quick test long released lint execute site wheel
 
 lab: .venv/.ready
 	$(BIN)/grpo-edu lab
 
 quick: .venv/.ready
-	$(PYTEST) tests --ignore tests/course -m "not slow"
+	$(PYTEST) tests --ignore tests/course -m "not slow and not long"
 
 test: .venv/.ready
-	$(PYTEST) -m "not released"
+	$(PYTEST) -m "not long and not released"
+
+long: .venv/.ready
+	$(PYTEST) tests -m long
 
 released: .venv/.ready
 	$(PYTEST) --dist load tests/course/test_released_notebooks.py

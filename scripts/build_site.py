@@ -101,14 +101,20 @@ def build(out: Path, most_frames: int) -> None:
             sys.exit("The site has the faults above, and wasn't written.")
         shutil.copytree(built, draft, dirs_exist_ok=True)
         add_links(draft)
-        write_explorer(draft / "explorer.html")
-        draw_frames(draft / "frames", most_frames)
+        if most_frames:
+            write_explorer(draft / "explorer.html")
+            draw_frames(draft / "frames", most_frames)
     print(f"Open {out / 'index.html'}")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path, default=ROOT / "build/site")
-    parser.add_argument("--frames", type=int, default=600, help="about the most for one widget")
+    parser.add_argument(
+        "--frames",
+        type=int,
+        default=600,
+        help="about the most for one widget; 0 leaves out the widgets' pictures and the explorer",
+    )
     options = parser.parse_args()
     build(options.folder.resolve(), options.frames)

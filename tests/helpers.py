@@ -11,6 +11,7 @@ import time
 from contextlib import contextmanager
 from dataclasses import replace
 
+import pytest
 import torch
 
 from grpo_edu import load_run, train
@@ -27,6 +28,12 @@ _FULL = digit_sum((3, 4))
 TASK = replace(_FULL, train=_FULL.train[:64], held_out=_FULL.held_out[:4])
 PROCESS = replace(RECIPES["grpo"], advantages=process_advantages, credit="process")
 ALL_RECIPES = {**RECIPES, "process": PROCESS}
+
+
+def long_except(cases, *kept):
+    """For `parametrize`: `make test` runs the kept cases, and `make long` runs the others."""
+    assert set(kept) <= set(cases)
+    return [pytest.param(case, marks=() if case in kept else pytest.mark.long) for case in cases]
 
 
 def quick(recipe="grpo", task=TASK, **keywords):

@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 
 import pytest
-from helpers import TASK, quick
+from helpers import TASK, long_except, quick
 
 from grpo_edu.algorithms import RECIPES, grpo_advantages
 from grpo_edu.course.bases import base_folder
@@ -41,7 +41,7 @@ def alarms(report):
     return {finding.kind: finding.evidence for finding in report.findings}
 
 
-@pytest.mark.parametrize("recipe", ["grpo", "dapo", "ppo", "cispo"])
+@pytest.mark.parametrize("recipe", long_except(["grpo", "dapo", "ppo", "cispo"], "dapo"))
 @pytest.mark.slow
 def test_a_healthy_run_raises_no_alarm(recipe, tmp_path):
     assert not alarms(diagnosed(tmp_path, recipe, steps=60 if recipe == "grpo" else 24))

@@ -84,7 +84,9 @@ def test_padding_and_the_cache_change_no_log_probability(architecture):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("arguments", [[], ["ppo"]], ids=["grpo", "ppo"])
+@pytest.mark.parametrize(
+    "arguments", [[], pytest.param(["ppo"], marks=pytest.mark.long)], ids=["grpo", "ppo"]
+)
 def test_the_command_gains_on_held_out_prompts(arguments):
     command = [sys.executable, "-m", "grpo_edu.plain", *arguments]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout

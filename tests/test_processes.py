@@ -74,6 +74,7 @@ def test_processes_with_different_arguments_are_refused(both):
     assert all("same arguments: settings seed" in seen["refusal"] for seen in both[1:])
 
 
+@pytest.mark.long
 def test_the_command_speaks_once(tmp_path):
     flags = ["--steps", 1, "--difficulty", 2, "--out", tmp_path]
     printed = torchrun("-m", "grpo_edu", "train", *flags)

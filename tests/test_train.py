@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import ALL_RECIPES, TASK, quick, weights_of, without_times
+from helpers import ALL_RECIPES, TASK, long_except, quick, weights_of, without_times
 
 from grpo_edu import train
 from grpo_edu.algorithms import RECIPES, token_mean
@@ -17,7 +17,7 @@ GRPO = RECIPES["grpo"]
 pytestmark = pytest.mark.filterwarnings("ignore:Dynamic sampling ran dry")
 
 
-@pytest.mark.parametrize("name", ALL_RECIPES)
+@pytest.mark.parametrize("name", long_except(ALL_RECIPES, "grpo", "ppo"))
 @pytest.mark.slow
 def test_every_recipe_learns_on_held_out_prompts(name):
     run = train(ALL_RECIPES[name], steps=20, seed=7, eval_samples=2, progress=False)

@@ -129,6 +129,7 @@ def test_it_fits_a_phone_in_a_dark_theme(opened, maze_page):
     assert tab.evaluate("document.documentElement.scrollWidth") <= 360
 
 
+@pytest.mark.long
 def test_a_hundred_thousand_completions_fit_in_ten_megabytes(opened, tmp_path):
     rng = random.Random(0)
     rows = [

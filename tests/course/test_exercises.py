@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from helpers import long_except
 
 from grpo_edu.course import check, hint, solution
 from grpo_edu.course.exercises import all_exercises
@@ -151,11 +152,11 @@ def test_the_last_hint_names_solution_only_where_it_is_imported(names, capsys):
 
 
 @each_exercise
-def test_each_mistake_is_named(name):
+@pytest.mark.parametrize("seed", long_except(range(3), 1))
+def test_each_mistake_is_named(name, seed):
     assert len(EXERCISES[name].mistakes) >= 2
     for mistake in EXERCISES[name].mistakes:
-        for seed in range(3):
-            assert check(name, mistake.example, seed=seed).mistake == mistake.name
+        assert check(name, mistake.example, seed=seed).mistake == mistake.name
 
 
 @each_exercise

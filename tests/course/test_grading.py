@@ -137,6 +137,7 @@ def test_nothing_is_left_running(rows):
     assert not [command for command in commands if command[-1].endswith("sleep(98.765)")]
 
 
+@pytest.mark.long
 def test_the_whole_course_solved_gets_full_marks_and_unsolved_none(tmp_path):
     folder = tmp_path / "submissions"
     for index, (name, source) in enumerate(all_sources().items()):

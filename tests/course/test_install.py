@@ -8,14 +8,14 @@ from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
-from helpers import running_lab
+from helpers import long_except, running_lab
 
 ROOT = Path(__file__).parents[2]
 PIP = [sys.executable, "-m", "pip", "--quiet"]
 OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index"]
 
 
-@pytest.mark.parametrize("kind", ["wheel", "git"])
+@pytest.mark.parametrize("kind", long_except(["wheel", "git"], "wheel"))
 def test_train_and_lab_work_when_installed(kind, tmp_path):
     if kind == "wheel":
         subprocess.run([*PIP, "wheel", *OFFLINE, "--wheel-dir", tmp_path, ROOT], check=True)

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import pytest
 import torch
+from helpers import long_except
 
 from grpo_edu.algorithms import (
     dapo_loss,
@@ -157,7 +158,7 @@ def test_unmended_the_lab_runs_to_its_end_and_the_check_fails(number):
     assert names["solution"] is solution  # which the last hint names
 
 
-@each_lab
+@pytest.mark.parametrize("number", long_except(BUGS, 2, 4, 5, 6))
 def test_mended_the_lab_explains_the_bug_and_draws_healthy_curves(number):
     names, shown = run_all(number, mended=True, last_steps=EARLY_GAPS[number][1])
     (verdict,), (_, picture) = shown[-2:]

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pytest
+from helpers import long_except
 
 from grpo_edu.algorithms import RECIPES, dr_grpo_advantages, grpo_advantages
 from grpo_edu.course import load_recording
@@ -44,19 +45,27 @@ def test_every_experiment_has_a_recording_and_no_other_is_shipped():
     assert {path.stem for path in RECORDINGS.glob("*.json")} == set(EXPERIMENTS)
 
 
+def check_arm(experiment, details, label, arm, **instead):
+    stale = stale_parts(details["arms"][label]["probe"] | instead, probe(experiment, arm))
+    assert not stale, f"{label} is stale. Run: {details['command']}"
+
+
 @pytest.mark.parametrize("name", EXPERIMENTS)
-def test_todays_code_still_gives_the_recording(name, monkeypatch):
+def test_todays_code_still_gives_the_recordings_plan_and_last_arm(name):
     experiment, details = EXPERIMENTS[name], load_recording(name).details
     arms = arm_keywords(experiment.arms(), {})
     assert list(arms) == list(details["arms"]) and plan(experiment).items() <= details.items()
     assert len(experiment.seeds) >= 5 and not {*experiment.seeds} & {*experiment.tuning_seeds}
-    for index, (label, arm) in enumerate(reversed(arms.items())):
-        stored = details["arms"][label]["probe"]
-        if index:  # evaluation takes most of the time, and all the arms share its code
-            monkeypatch.setattr(train, "evaluate", lambda *_: dict.fromkeys(HELD_OUT, 0.0))
-            experiment, stored = replace(experiment, measure=None), stored | {"results": {}}
-        stale = stale_parts(stored, probe(experiment, arm))
-        assert not stale, f"{label} is stale. Run: {details['command']}"
+    check_arm(experiment, details, *[*arms.items()][-1])
+
+
+@pytest.mark.parametrize("name", long_except(EXPERIMENTS, "recipes"))
+def test_todays_code_still_gives_the_other_arms(name, monkeypatch):
+    # Evaluation takes most of the time, and all the arms share its code.
+    monkeypatch.setattr(train, "evaluate", lambda *_: dict.fromkeys(HELD_OUT, 0.0))
+    experiment, details = replace(EXPERIMENTS[name], measure=None), load_recording(name).details
+    for label, arm in [*arm_keywords(experiment.arms(), {}).items()][:-1]:
+        check_arm(experiment, details, label, arm, results={})
 
 
 def test_a_changed_function_is_noticed_even_under_its_old_name():

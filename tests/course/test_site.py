@@ -20,11 +20,20 @@ from grpo_edu.course.widgets import all_widgets
 BUILD = [sys.executable, Path(__file__).parents[2] / "scripts/build_site.py"]
 
 
+def built(folder, frames):
+    subprocess.run([*BUILD, folder, "--frames", str(frames)], check=True)
+    return folder
+
+
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("site")
-    subprocess.run([*BUILD, folder, "--frames", "8"], check=True)
-    return folder
+    """The pages alone, which are quick to build."""
+    return built(tmp_path_factory.mktemp("site"), frames=0)
+
+
+@pytest.fixture(scope="module")
+def whole_site(tmp_path_factory):
+    return built(tmp_path_factory.mktemp("site"), frames=8)
 
 
 @cache
@@ -34,15 +43,28 @@ def parsed(path):
     return links, {"", *(tag["id"] for tag in page.select("[id]"))}
 
 
-def test_every_internal_link_has_its_target(site):
+def missing_targets(site):
     pages = [page for page in site.rglob("*.html") if "_static" not in page.parts]
     assert set(all_sources()) <= {page.stem for page in pages}
+    missing = set()
     for page in pages:
         for link in map(urlsplit, parsed(page)[0]):
             if not link.scheme:
                 target = (page.parent / unquote(link.path)).resolve() if link.path else page
-                assert target.exists(), (page, link)
-                assert target.suffix != ".html" or link.fragment in parsed(target)[1], (page, link)
+                if not target.exists():
+                    missing.add(target.relative_to(site))
+                elif target.suffix == ".html":
+                    assert link.fragment in parsed(target)[1], (page, link)
+    return missing
+
+
+def test_every_link_between_pages_has_its_target(site):
+    assert {path.parts[0] for path in missing_targets(site)} == {"frames", "explorer.html"}
+
+
+@pytest.mark.long
+def test_every_link_in_the_whole_site_has_its_target(whole_site):
+    assert not missing_targets(whole_site)
 
 
 def test_a_folder_that_holds_something_else_is_left_alone(tmp_path):
@@ -51,7 +73,8 @@ def test_a_folder_that_holds_something_else_is_left_alone(tmp_path):
 
 
 @pytest.mark.skipif(BROWSER is None, reason="needs Chromium or Chrome on the PATH")
-def test_formulas_pictures_and_search_work_offline(site):
+@pytest.mark.long
+def test_formulas_pictures_and_search_work_offline(whole_site):
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
@@ -61,13 +84,13 @@ def test_formulas_pictures_and_search_work_offline(site):
         page.on("pageerror", lambda error: faults.append(error))
         page.on("requestfailed", lambda request: faults.append(request.url))
         for name in ("notebooks/formulas", "notebooks/05_dead_groups"):
-            page.goto((site / f"{name}.html").as_uri())
+            page.goto((whole_site / f"{name}.html").as_uri())
             page.locator("mjx-container").first.wait_for()
             assert not page.locator("mjx-merror").count()
         widget = page.locator("img[alt^='A U-shaped curve']")
         assert widget.evaluate("image => image.naturalWidth") > 500
         assert not faults
-        page.goto((site / "search.html").as_uri() + "?q=overlong")
+        page.goto((whole_site / "search.html").as_uri() + "?q=overlong")
         page.locator("ul.search a[href*='11_dapo']").first.wait_for()
 
 
@@ -76,9 +99,10 @@ def chapters(site):
     return {page: BeautifulSoup(page.read_bytes(), "html.parser").article for page in pages}
 
 
-def test_every_widget_has_a_frame_for_each_setting_and_every_exercise_its_folds(site):
+@pytest.mark.long
+def test_every_widget_has_a_frame_for_each_setting_and_every_exercise_its_folds(whole_site):
     widgets, solutions = set(), 0
-    for page, article in chapters(site).items():
+    for page, article in chapters(whole_site).items():
         assert "hint(" not in article.text and "\\_" not in article.text, page
         assert all(image.parent.name == "a" for image in article.select("img")), page
         solutions += [each.text for each in article.select(".fold summary")].count("Solution")
@@ -101,11 +125,12 @@ def test_names_link_to_a_reference_that_has_no_backticks(site):
 
 
 @pytest.mark.skipif(BROWSER is None, reason="needs Chromium or Chrome on the PATH")
-def test_a_reader_on_a_phone_can_use_it_all(site):
+@pytest.mark.long
+def test_a_reader_on_a_phone_can_use_it_all(whole_site):
     from playwright.sync_api import expect, sync_playwright
 
     # Search has summaries only where the site is served.
-    handler = partial(SimpleHTTPRequestHandler, directory=site)
+    handler = partial(SimpleHTTPRequestHandler, directory=whole_site)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server, sync_playwright() as playwright:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         home = f"http://127.0.0.1:{server.server_port}"

@@ -101,6 +101,7 @@ def test_the_packaged_settings_make_any_jupyter_server_keep_pictures():
 
 
 @pytest.mark.skipif(BROWSER is None, reason="needs Chromium or Chrome on the PATH")
+@pytest.mark.long
 def test_in_jupyterlab_a_slider_redraws_and_a_reopened_notebook_keeps_the_picture(tmp_path):
     from playwright.sync_api import expect, sync_playwright
 
