@@ -100,7 +100,9 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize("kind", FAULTS)
+@pytest.mark.parametrize(
+    "kind", long_except(FAULTS, *(k for k in FAULTS if "steps" not in FAULTS[k]))
+)
 @pytest.mark.slow
 def test_a_planted_fault_raises_its_alarm(kind, tmp_path):
     report = diagnosed(tmp_path, **FAULTS[kind])

@@ -4,7 +4,7 @@ from unittest.mock import Mock, create_autospec
 
 import nbformat
 import pytest
-from helpers import BROWSER, running_lab
+from helpers import BROWSER, long_except, running_lab
 
 from grpo_edu.course import explore
 from grpo_edu.course.widgets import Numbers, Slider, Toggle, Widget, all_widgets
@@ -28,7 +28,7 @@ def other_values(control):
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
-@pytest.mark.parametrize("name", WIDGETS)
+@pytest.mark.parametrize("name", long_except(WIDGETS, *[*WIDGETS][::4]))
 def test_every_control_changes_the_picture(name):
     explorer = explore(name)
     first = bytes(explorer.picture.value)
