@@ -14,6 +14,7 @@ from grpo_edu.training.runs import train
 from grpo_edu.training.studies.trials import HELD_OUT, arm_keywords
 
 EXPERIMENTS = all_experiments()
+WITH_SEVERAL_ARMS = [name for name in EXPERIMENTS if len(load_recording(name).details["arms"]) > 1]
 
 
 def differences(stored, now, tolerance, where=""):
@@ -59,7 +60,7 @@ def test_todays_code_still_gives_the_recordings_plan_and_last_arm(name):
     check_arm(experiment, details, *[*arms.items()][-1])
 
 
-@pytest.mark.parametrize("name", long_except(EXPERIMENTS, "recipes"))
+@pytest.mark.parametrize("name", long_except(WITH_SEVERAL_ARMS, "recipes"))
 def test_todays_code_still_gives_the_other_arms(name, monkeypatch):
     # Evaluation takes most of the time, and all the arms share its code.
     monkeypatch.setattr(train, "evaluate", lambda *_: dict.fromkeys(HELD_OUT, 0.0))

@@ -44,22 +44,24 @@ def parsed(path):
 
 
 def missing_targets(site):
+    """Each file that is linked to and isn't there, with a page that links to it."""
     pages = [page for page in site.rglob("*.html") if "_static" not in page.parts]
     assert set(all_sources()) <= {page.stem for page in pages}
-    missing = set()
+    missing = {}
     for page in pages:
         for link in map(urlsplit, parsed(page)[0]):
             if not link.scheme:
                 target = (page.parent / unquote(link.path)).resolve() if link.path else page
                 if not target.exists():
-                    missing.add(target.relative_to(site))
+                    missing[target.relative_to(site)] = page
                 elif target.suffix == ".html":
                     assert link.fragment in parsed(target)[1], (page, link)
     return missing
 
 
 def test_every_link_between_pages_has_its_target(site):
-    assert {path.parts[0] for path in missing_targets(site)} == {"frames", "explorer.html"}
+    missing = missing_targets(site)
+    assert {path.parts[0] for path in missing} == {"frames", "explorer.html"}, missing
 
 
 @pytest.mark.long
@@ -99,13 +101,19 @@ def chapters(site):
     return {page: BeautifulSoup(page.read_bytes(), "html.parser").article for page in pages}
 
 
-@pytest.mark.long
-def test_every_widget_has_a_frame_for_each_setting_and_every_exercise_its_folds(whole_site):
-    widgets, solutions = set(), 0
-    for page, article in chapters(whole_site).items():
+def test_every_exercise_has_its_folds_and_every_figure_opens(site):
+    solutions = 0
+    for page, article in chapters(site).items():
         assert "hint(" not in article.text and "\\_" not in article.text, page
         assert all(image.parent.name == "a" for image in article.select("img")), page
         solutions += [each.text for each in article.select(".fold summary")].count("Solution")
+    assert solutions == len(all_exercises())
+
+
+@pytest.mark.long
+def test_every_widget_has_a_frame_for_each_setting(whole_site):
+    widgets = set()
+    for page, article in chapters(whole_site).items():
         for form in article.select("form.widget"):
             folder = (page.parent / form.img["src"]).parent
             controls = form.select("input, select")
@@ -114,7 +122,7 @@ def test_every_widget_has_a_frame_for_each_setting_and_every_exercise_its_folds(
             frames = {(folder / f"{name}.webp").read_bytes() for name in names}
             assert len(frames) > 1, folder
             widgets.add(folder.name)
-    assert widgets == set(all_widgets()) and solutions == len(all_exercises())
+    assert widgets == set(all_widgets())
 
 
 def test_names_link_to_a_reference_that_has_no_backticks(site):
