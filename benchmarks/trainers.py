@@ -25,6 +25,7 @@ from grpo_edu.training import Policy, load_policy
 from grpo_edu.training.learner import make_learner
 from grpo_edu.training.loop import training_steps
 from grpo_edu.training.metrics import PHASES, Clock
+from grpo_edu.training.models import products
 from grpo_edu.training.models.devices import best_device, device_name, peak_bytes
 from grpo_edu.training.rollouts import draw_problems, flat
 from grpo_edu.training.runs.defaults import resolve_sampler
@@ -44,7 +45,7 @@ class Job:
     lottery: bool = False  # random rewards, so that no group is dead
     trl: dict[str, Any] = field(default_factory=dict)  # TRL's own choices for speed
     sampler: str | None = None  # ours, by name
-    onednn: bool = True
+    usual_layers: bool = False  # ours leaves the matrix products to torch.nn.Linear
     sample_only: bool = False  # TRL makes no update
     same_draws: bool = False  # TRL draws with our random numbers
     record: str | None = (
@@ -70,7 +71,8 @@ def some_weights(policy: Policy) -> torch.Tensor:
 
 def run(job: Job) -> dict[str, Any]:
     torch.set_num_threads(job.threads)
-    torch.backends.mkldnn.enabled = job.onednn
+    if job.usual_layers:
+        products.SMALLEST_WEIGHT = sys.maxsize
     if job.model in (RANDOM_QWEN, RANDOM_SMALL):
         device = job.settings.get("device", best_device())
         policy = random_qwen(device, small=job.model == RANDOM_SMALL)

@@ -203,8 +203,9 @@ def compare(job: Job, *, short_steps: int) -> Result:
     first_seed = {name: results[:1] for name, results in main.items()}
     print(f"  {speedup(every_row):.2f}x, where sparing them gave {speedup(first_seed):.2f}x.")
 
-    print("\nThe first seed again, without oneDNN:")
-    plain = in_turn({"ours": replace(job, onednn=False)}, SEEDS[:1]) | {"TRL": main["TRL"][:1]}
+    print("\nThe first seed again, with torch's usual linear layers:")
+    plain = in_turn({"ours": replace(job, usual_layers=True)}, SEEDS[:1])
+    plain["TRL"] = main["TRL"][:1]
     print(f"  {speedup(plain):.2f}x.")
 
     print("\nNothing to spare: random rewards, and a temperature of 5.")
@@ -217,7 +218,7 @@ def compare(job: Job, *, short_steps: int) -> Result:
         "speedup": speedup(main),
         "speedup_every_row": speedup(every_row),
         "speedup_nothing_to_spare": speedup(unspared),
-        "speedup_without_onednn": speedup(plain),
+        "speedup_with_usual_layers": speedup(plain),
         "same_completions": same,
         "limits": shares,
         "trl_settings": trl.trl,

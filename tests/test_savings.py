@@ -1,5 +1,7 @@
 """Each way of doing less work gives the samples and the gradient of the plain way."""
 
+import random
+
 import pytest
 import torch
 from helpers import TASK, close, gradient_of, learner_and_groups, weights_of
@@ -8,13 +10,13 @@ from models import ARCHITECTURES, random_rows, tiny
 from grpo_edu.algorithms import RECIPES
 from grpo_edu.training.batch import make_batch
 from grpo_edu.training.learner import make_learner
-from grpo_edu.training.models import chunked_logits
+from grpo_edu.training.models import chunked_logits, products
 from grpo_edu.training.models.chunks import backward_in_chunks
 from grpo_edu.training.models.forward import Tokens, token_logp
-from grpo_edu.training.models.packing import TREE_MODELS, shared_layout
+from grpo_edu.training.models.packing import TREE_MODELS, shared_layout, takes_trees
 from grpo_edu.training.sampling.completions import sample
 from grpo_edu.training.sampling.decoders import cache_works
-from grpo_edu.training.sampling.lean_decoder import can_decode_leanly
+from grpo_edu.training.sampling.lean_decoder import LeanDecoder, can_decode_leanly
 from grpo_edu.training.settings import SAVINGS, Settings
 from grpo_edu.training.update import update
 
@@ -103,6 +105,22 @@ def test_the_full_logits_are_never_held(architecture, monkeypatch):
     assert max(made) == 5 * 50_000 and kept < sum(made)  # under a quarter of their bytes
 
 
+@pytest.mark.parametrize("temperature", [1.0, 0.6])
+def test_the_gradient_that_is_made_in_place_agrees_with_finite_differences(temperature):
+    generator = torch.Generator().manual_seed(0)
+    logits, direction = torch.randn(2, 4, 5, dtype=torch.float64, generator=generator)
+    sources, targets = torch.tensor([[0, 0, 0, 3], [2, 2, 4, 1]])  # repeats, and unused rows
+
+    def loss(logits):
+        logp = chunked_logits.TargetLogp.apply(logits, sources, targets, temperature)
+        return (logp * torch.tensor([1.0, 2.0, -4.0, 0.5])).sum()
+
+    slope = (loss(logits + 1e-6 * direction) - loss(logits - 1e-6 * direction)) / 2e-6
+    logits = logits.clone().requires_grad_()
+    loss(logits).backward()
+    close((logits.grad * direction).sum(), slope, 1e-7)
+
+
 def test_gradient_checkpointing_keeps_far_less():
     def kept(on):
         settings = Settings(gradient_checkpointing=on)
@@ -161,6 +179,26 @@ def test_the_sampler_reads_only_the_different_unfinished_texts():
         for t in range(max(c.length for c in completions))
     ]
     assert rows == list(map(len, texts)) and rows[0] == 3
+
+
+@pytest.mark.parametrize("attention", ["sdpa", "eager"])  # only the first reads prompts as a tree
+@pytest.mark.parametrize("seed", range(3))
+@torch.no_grad()
+def test_the_lean_decoder_follows_texts_that_branch_and_finish(seed, attention, monkeypatch):
+    monkeypatch.setattr(products, "quickest_rows", lambda rows, _: rows + -rows % 4)
+    model, rng = tiny("llama", attn_implementation=attention).model, random.Random(seed)
+    assert takes_trees(model) == (attention == "sdpa")
+    texts = [(4, 5, 6, 7, 8), (4, 5, 6), (4, 5, 6, 9), (9,)]
+    decoder = LeanDecoder(model, longest=13, most_texts=10)
+    for cache in decoder.caches:
+        cache.fill_(torch.nan)  # memory that was never written may hold anything
+    logits = decoder.start(texts)
+    for _ in range(8):
+        close(logits, torch.cat([model(torch.tensor([t])).logits[:, -1] for t in texts]), 1e-4)
+        parents = rng.choices(range(len(texts)), k=rng.randint(1, 10))
+        tokens = rng.choices(range(4, 40), k=len(parents))
+        texts = [(*texts[parent], token) for parent, token in zip(parents, tokens, strict=True)]
+        logits = decoder.step(parents, tokens)
 
 
 def test_the_lean_decoder_stands_back_from_a_model_that_was_changed(base):

@@ -19,11 +19,11 @@ from grpo_edu.training.models.chunks import Chunking, assemble, forward_in_chunk
 from grpo_edu.training.models.critic import Critic
 from grpo_edu.training.models.devices import PRECISIONS, autocast, move_to
 from grpo_edu.training.models.forward import Forward, Tokens
-from grpo_edu.training.models.onednn import using_onednn
 from grpo_edu.training.models.out_of_memory import halving
 from grpo_edu.training.models.packing import Layout, plain_layout, shared_layout, takes_trees
 from grpo_edu.training.models.policy import Policy
 from grpo_edu.training.models.processes import ONE_PROCESS, Processes
+from grpo_edu.training.models.products import quick_products
 from grpo_edu.training.models.routing_replay import Routes, chosen_experts, replaying
 from grpo_edu.training.sampling.off_policy import RoundedSampler, StaleSampler
 from grpo_edu.training.sampling.policy_sampler import PolicySampler
@@ -94,7 +94,7 @@ class Learner:
         if not takes_trees(self.policy.model):
             savings.discard("share_prompts")
         models = [self.reference, *(each.module for each in self.trainables.values())]
-        with using_onednn(*(model for model in models if model is not None)):
+        with quick_products(*(model for model in models if model is not None)):
             return halving(
                 lambda size: work(Chunking(size, savings, self.processes)),
                 "micro_batch_size",

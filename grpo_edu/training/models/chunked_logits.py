@@ -36,7 +36,8 @@ def chunked_logp(
         picked = pick(logits, sources, targets)
     elif len(needed) <= (size := max(1, LOGITS_AT_ONCE // len(head.weight))):
         with recomputing_layers(model, recompute), _changing_input(head, partial(_select, needed)):
-            logits = model(**layout.inputs, use_cache=False).logits[0]
+            # Going backward, `[0]` would copy the gradient of all the logits.
+            logits = model(**layout.inputs, use_cache=False).logits.squeeze(0)
         picked = pick(logits, sources, targets)
     else:
         with recomputing_layers(model, recompute):
@@ -114,8 +115,32 @@ def _select(needed: Tensor, hidden: Tensor) -> Tensor:
 def _pick(
     logits: Tensor, sources: Tensor, targets: Tensor, temperature: float, entropy: bool
 ) -> Tensor:
-    distribution, sources = log_probabilities(logits, temperature), sources.to(logits.device)
-    picked = distribution[sources, targets.to(logits.device)]
-    if entropy:
-        picked = torch.stack([picked, entropy_of(distribution)[sources]], dim=1)
-    return picked.cpu()
+    sources, targets = sources.to(logits.device), targets.to(logits.device)
+    if not entropy:
+        return TargetLogp.apply(logits, sources, targets, temperature).cpu()
+    distribution = log_probabilities(logits, temperature)
+    columns = distribution[sources, targets], entropy_of(distribution)[sources]
+    return torch.stack(columns, dim=1).cpu()
+
+
+class TargetLogp(torch.autograd.Function):
+    """`log_probabilities(logits, temperature)[sources, targets]`, for one backward pass.
+
+    Its gradient is (one-hot - probabilities) / temperature. That is worked out in place, where
+    autograd would make two more tensors as large as the logits.
+    """
+
+    @staticmethod
+    def forward(
+        ctx: Any, logits: Tensor, sources: Tensor, targets: Tensor, temperature: float
+    ) -> Tensor:
+        distribution, ctx.temperature = log_probabilities(logits, temperature), temperature
+        ctx.save_for_backward(distribution, sources, targets)
+        return distribution[sources, targets]
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None, None]:
+        (distribution, sources, targets), weights = ctx.saved_tensors, upstream / ctx.temperature
+        totals = weights.new_zeros(len(distribution)).index_put_((sources,), weights, True)
+        gradient = distribution.exp_().mul_(-totals[:, None])
+        return gradient.index_put_((sources, targets), weights, accumulate=True), None, None, None

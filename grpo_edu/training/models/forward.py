@@ -24,7 +24,7 @@ Forward = Callable[[Sequence[Tokens]], Tensor]
 def log_probabilities(logits: Tensor, temperature: float) -> Tensor:
     """The distribution that is sampled and scored alike, in at least float32."""
     logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
-    return torch.log_softmax(logits / temperature, dim=-1)
+    return torch.log_softmax(logits if temperature == 1 else logits / temperature, dim=-1)
 
 
 def entropy_of(distribution: Tensor) -> Tensor:

@@ -19,14 +19,18 @@ class Decoder(Protocol):
         """Text i becomes text `parents[i]` plus `tokens[i]`. The logits that follow each."""
 
 
+def cache_name(model: Any) -> str:
+    """Of the argument and of the output. It changed in transformers 5.27."""
+    return "cache" if "cache" in parameters_of(model.forward) else "past_key_values"
+
+
 class CachedDecoder:
     """The model's own forward pass, with its KV cache."""
 
     def __init__(self, model: Any) -> None:
-        self.model, parameters = model, parameters_of(model.forward)
-        self.cache_name = "cache" if "cache" in parameters else "past_key_values"  # before 5.27
+        self.model, self.cache_name = model, cache_name(model)
         self.options = {"use_cache": True, **last_logits(model, 1)}
-        self.takes_positions = "position_ids" in parameters
+        self.takes_positions = "position_ids" in parameters_of(model.forward)
 
     def start(self, prompts: list[tuple[int, ...]]) -> Tensor:
         input_ids, self.attention = left_padded(prompts, self.model.device)

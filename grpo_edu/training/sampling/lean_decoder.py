@@ -12,8 +12,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from grpo_edu.training.models import onednn
-from grpo_edu.training.sampling.decoders import CachedDecoder
+from grpo_edu.training.models import products
+from grpo_edu.training.models.forward import Tokens, left_padded
+from grpo_edu.training.models.packing import shared_layout
+from grpo_edu.training.sampling.decoders import cache_name
 
 Function = Callable[[Tensor], Tensor]
 STOCK = {
@@ -89,7 +91,7 @@ def through_layer(
 ) -> Tensor:
     """`remember` adds a token's keys and values to the layer's cache, and returns the cache."""
     count, size, h = len(x), cos.shape[-1], layer.attention_norm(x)
-    new_values = layer.value(h).view(count, -1, size)
+    new_values = layer.value(h).reshape(count, -1, size)
     kv_heads = new_values.shape[1]
     both = torch.cat([layer.query(h), layer.key(h)], 1).view(count, -1, size)
     both = both * cos + both.roll(size // 2, 2) * sin
@@ -97,51 +99,87 @@ def through_layer(
     # The query heads that share a key head attend together, as if they were a sequence.
     queries = both[:, :-kv_heads].view(count, kv_heads, -1, size)
     attended = F.scaled_dot_product_attention(queries, keys, values, padding)
-    x = x + layer.out(attended.reshape(count, -1))
+    x = layer.out(attended.reshape(count, -1)) + x
     h = layer.mlp_norm(x)
-    return x + layer.down(F.silu(layer.gate(h)) * layer.up(h))
+    return layer.down(F.silu(layer.gate(h)) * layer.up(h)) + x
+
+
+def cache_rows(inherited: list[int]) -> list[int]:
+    """A row of the cache for each text, given its parent's row, so that few have to be copied.
+
+    A parent's first child stays in its row, unless that would leave a gap. The others take the
+    rows that nobody inherits. Here the texts in rows 1 and 2 have finished, and row 0's branches.
+
+    >>> cache_rows([0, 0, 3])
+    [0, 1, 2]
+    >>> cache_rows([0, 0, 1])
+    [0, 2, 1]
+    """
+    heirs: dict[int, int] = {}
+    for text, row in enumerate(inherited):
+        if row < len(inherited):
+            heirs.setdefault(row, text)
+    free = (row for row in range(len(inherited)) if row not in heirs)
+    return [row if heirs.get(row) == text else next(free) for text, row in enumerate(inherited)]
 
 
 class LeanDecoder:
-    def __init__(self, model: Any, longest: int) -> None:
+    """Its KV cache is allocated once, with room for `most_texts` of the `longest` length."""
+
+    def __init__(self, model: Any, longest: int, most_texts: int) -> None:
         self.model, body, self.dtype = model, model.model, working_dtype(model)
         self.layers = [bare_layer(layer, self._bare_linear, _bare_norm) for layer in body.layers]
         self.embed, self.norm = body.embed_tokens.forward, _bare_norm(body.norm)
         self.head = self._bare_linear(model.lm_head)
         self.rotations = rotations(body, longest).to(self.dtype)
+        # For each layer, [texts, key heads + value heads, tokens, head size].
+        shape = most_texts, 2 * model.config.num_key_value_heads, longest, self.rotations.shape[-1]
+        self.caches = [self.rotations.new_empty(shape) for _ in self.layers]
 
     def start(self, prompts: list[tuple[int, ...]]) -> Tensor:
-        reader: Any = CachedDecoder(self.model)  # the prompts are read once, the usual way
-        logits = reader.start(prompts)
-        # For each layer, [texts, key heads + value heads, tokens, head size].
-        self.caches = [torch.cat([c.keys, c.values], 1).to(self.dtype) for c in reader.cache.layers]
-        self.lengths = reader.attention.sum(1)
-        self.padding = reader.attention.to(self.dtype).log()[:, None, None]  # 0, or -inf to hide
-        return logits
+        """The model itself reads the prompts. A beginning that they share is read once."""
+        layout = shared_layout(self.model, [Tokens(prompt, (0,)) for prompt in prompts], merge=True)
+        output = self.model.model(**layout.inputs, use_cache=True)
+        places, attention = left_padded(layout.paths, self.model.device)
+        (count, width), read = places.shape, getattr(output, cache_name(self.model)).layers
+        for cache, layer in zip(self.caches, read, strict=True):
+            by_token = torch.cat([layer.keys, layer.values], 1).transpose(1, 2).flatten(0, 1)
+            cache[:count, :, :width] = by_token[places].transpose(1, 2)
+        self.rows = list(range(count))  # each text's row, in the caches and in the two below
+        self.lengths = attention.sum(1)
+        self.padding = attention.to(self.dtype).log()[:, None, None]  # 0, or -inf to hide
+        return self.head(output.last_hidden_state.flatten(0, 1)[places[:, -1]]).contiguous()
 
     def step(self, parents: list[int], tokens: list[int]) -> Tensor:
-        rows, token_ids = torch.tensor([parents, tokens], device=self.padding.device)
-        rearranged = parents != list(range(len(self.padding)))
-        if rearranged:
-            self.lengths, self.padding = self.lengths[rows], self.padding[rows]
-        cos, sin = self.rotations[self.lengths].unbind(1)
-        self.lengths, self.padding = self.lengths + 1, F.pad(self.padding, (0, 1))
+        inherited = [self.rows[parent] for parent in parents]
+        self.rows, width = cache_rows(inherited), self.padding.shape[-1]
+        by_row = sorted(zip(self.rows, inherited, tokens, strict=True))
+        quickest = products.quickest_rows(len(by_row), self.model.lm_head.weight)
+        count = min(quickest, len(self.caches[0]))
+        filled = by_row + by_row[:1] * (count - len(by_row))  # nothing reads what these give
+        _, sources, token_ids = torch.tensor(filled, device=self.padding.device).unbind(1)
+        if moves := [(row, source) for row, source, _ in by_row if row != source]:
+            to, origin = torch.tensor(moves, device=self.padding.device).unbind(1)
+            for cache in self.caches:
+                cache[:, :, :width].index_copy_(0, to, cache[:, :, :width].index_select(0, origin))
+        cos, sin = self.rotations[self.lengths[sources]].unbind(1)
+        self.lengths, self.padding = self.lengths[sources] + 1, F.pad(self.padding[sources], (0, 1))
 
-        def remember(index: int, new: Tensor) -> Tensor:
-            cache = self.caches[index].index_select(0, rows) if rearranged else self.caches[index]
-            self.caches[index] = torch.cat([cache, new], 2)
-            return self.caches[index]
+        def remember(cache: Tensor, new: Tensor) -> Tensor:
+            cache = cache[:count, :, : width + 1]
+            cache[:, :, width:] = new
+            return cache
 
         x = self.embed(token_ids)
-        for index, layer in enumerate(self.layers):
-            x = through_layer(layer, x, cos, sin, self.padding, partial(remember, index))
-        return self.head(self.norm(x))
+        for layer, cache in zip(self.layers, self.caches, strict=True):
+            x = through_layer(layer, x, cos, sin, self.padding, partial(remember, cache))
+        return self.head(self.norm(x))[self.rows].contiguous()
 
     def _bare_linear(self, module: Any) -> Function:
         if type(module) is not torch.nn.Linear:  # it has an adapter
             return module
         bias = None if module.bias is None else module.bias.to(self.dtype)
-        linear = onednn.linear if onednn.suits(module.weight) else F.linear
+        linear = products.product if products.suits(module.weight) else F.linear
         return partial(linear, weight=module.weight.to(self.dtype), bias=bias)
 
 

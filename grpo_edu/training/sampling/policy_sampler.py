@@ -10,7 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 from grpo_edu.training.models.adapters import unwrapped
 from grpo_edu.training.models.chunks import SAVINGS
 from grpo_edu.training.models.forward import log_probabilities
-from grpo_edu.training.models.onednn import using_onednn
+from grpo_edu.training.models.products import quick_products
 from grpo_edu.training.sampling.decoders import (
     CachedDecoder,
     Decoder,
@@ -46,11 +46,12 @@ class PolicySampler(Sampler):
         text_of = {row: prompts.setdefault(requests[row].prompt, len(prompts)) for row in limits}
         for request in requests:  # one that goes on after inserted tokens has grown
             self.policy.check_fits(len(request.prompt), request.max_length)
-        decoder = self._decoder_for(model, max(map(len, prompts)) + max(limits.values()))
+        longest = max(map(len, prompts)) + max(limits.values())
+        decoder = self._decoder_for(model, longest, len(limits))
         uniforms = pad_sequence([request.uniforms for request in requests], True).to(model.device)
         merge = "merge_identical" in self.savings
 
-        with using_onednn(model):
+        with quick_products(model):
             logits = decoder.start(list(prompts))  # [texts, vocabulary]
             for t in range(uniforms.shape[1]):
                 rows, texts = torch.tensor([[*text_of], [*text_of.values()]], device=model.device)
@@ -66,9 +67,9 @@ class PolicySampler(Sampler):
                 logits = decoder.step(parents, tokens)
         return list(map(as_generation, drawn))
 
-    def _decoder_for(self, model: Any, longest: int) -> Decoder:
+    def _decoder_for(self, model: Any, longest: int, rows: int) -> Decoder:
         if "lean_decoder" in self.savings and can_decode_leanly(model):
-            return LeanDecoder(model, longest)
+            return LeanDecoder(model, longest, rows)
         return CachedDecoder(model) if cache_works(model) else RereadingDecoder(model)
 
 

@@ -1,0 +1,131 @@
+"""Large float32 matrix products on an x86 CPU, each by the quickest call that torch has for it.
+
+torch's x86 builds hold two libraries that multiply matrices, and `F.linear` uses Intel's MKL. On an
+AMD processor with AVX-512, oneDNN is up to three times as fast, so it is used there. The choice is
+by processor and not by timing, so that a run rounds the same way each time.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+SMALLEST_WEIGHT = 2**16  # numbers. Below it, a call costs more than it saves
+BLOCK = 2**20  # numbers
+HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
+IS_INTEL = "Intel" in torch.cpu.get_capabilities().get("cpu_name", "")
+# Both libraries copy their second matrix into a layout of their own. With so few rows that copy is
+# most of the work, so the weight goes first. On Intel, MKL makes no copy for up to 3 rows.
+FEW_ROWS_FOR_MKL, FEW_ROWS_FOR_ONEDNN = range(4 if IS_INTEL else 2, 64), range(256)
+
+
+def suits(weight: Tensor) -> bool:
+    return (
+        weight.numel() >= SMALLEST_WEIGHT
+        and (weight.device.type, weight.dtype) == ("cpu", torch.float32)
+        and not torch.is_autocast_enabled("cpu")
+        and torch.backends.mkl.is_available()
+    )
+
+
+def uses_onednn() -> bool:
+    library = torch.backends.mkldnn
+    return HAS_AVX512 and not IS_INTEL and library.is_available() and bool(library.enabled)
+
+
+def quickest_rows(rows: int, weight: Tensor) -> int:
+    """On AMD, MKL works in tiles of 16 rows, and a part of a tile costs more than a whole one."""
+    has_tiles = suits(weight) and not (IS_INTEL or uses_onednn())
+    return rows + -rows % 16 if has_tiles and rows > 8 else rows
+
+
+def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`x @ weight.T + bias`, with no gradient. The result may be stored column by column."""
+    y = _by_onednn(x, weight) if uses_onednn() else _by_mkl(x, weight)
+    return y if bias is None else y.add_(bias)
+
+
+def _by_mkl(x: Tensor, weight: Tensor) -> Tensor:
+    if len(x) in FEW_ROWS_FOR_MKL and weight.is_contiguous():
+        return torch.mm(weight, x.T.contiguous() if IS_INTEL else x.contiguous().T).T
+    return F.linear(x.contiguous(), weight)
+
+
+def _by_onednn(x: Tensor, weight: Tensor) -> Tensor:
+    multiply = torch.ops.mkldnn._linear_pointwise  # the operator that torch.compile uses
+    if len(x) in FEW_ROWS_FOR_ONEDNN and weight.is_contiguous():
+        return multiply(weight, x, None, "none", [], "").T
+    return multiply(x, weight, None, "none", [], "")
+
+
+class Product(torch.autograd.Function):
+    """Its backward pass adds to `weight.grad` itself, so no second tensor of that size is made."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor:
+        ctx.save_for_backward(x if weight.requires_grad else None)
+        ctx.weight = weight
+        return product(x, weight).contiguous()
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, None]:
+        (x,), weight, (for_x, for_weight) = ctx.saved_tensors, ctx.weight, ctx.needs_input_grad
+        if for_weight and uses_onednn():  # it can't add in place, but a block's memory is reused
+            rows = max(1, BLOCK // weight.shape[1])
+            for block, part in zip(weight.grad.split(rows), upstream.T.split(rows), strict=True):
+                block += _by_onednn(part, x.T)
+        elif for_weight:
+            weight.grad.addmm_(upstream.T, x)
+        return product(upstream, weight.T) if for_x else None, None
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`F.linear`, up to rounding. Get the weight's gradient by `backward`, not `autograd.grad`."""
+    if not (x.numel() and _can_take_over(weight)):
+        return F.linear(x, weight, bias)
+    rows = x.reshape(-1, x.shape[-1]).contiguous()
+    y = Product.apply(rows, weight) if torch.is_grad_enabled() else product(rows, weight)
+    y = y.contiguous().view(*x.shape[:-1], -1)
+    return y if bias is None else y + bias
+
+
+def embedding(token_ids: Tensor, weight: Tensor, padding: int | None) -> Tensor:
+    """A sparse gradient has rows for these tokens alone, not for the whole vocabulary."""
+    return F.embedding(token_ids, weight, padding, sparse=_can_take_over(weight))
+
+
+def _can_take_over(weight: Tensor) -> bool:
+    """A weight that trains needs a gradient to add to, and no hook that waits to see it."""
+    trains = weight.requires_grad and torch.is_grad_enabled()
+    is_watched = weight._backward_hooks or weight._post_accumulate_grad_hooks
+    return suits(weight) and not (trains and (weight.grad is None or is_watched))
+
+
+@contextmanager
+def quick_products(*models: Any) -> Iterator[None]:
+    """The block must hold the backward pass too, since a checkpointed layer runs again there."""
+    layers: set[Any] = {
+        module
+        for model in models
+        for module in model.modules()
+        if type(module) in (torch.nn.Linear, torch.nn.Embedding)
+        and "forward" not in vars(module)
+        and isinstance(module.weight, torch.nn.Parameter)
+        and suits(module.weight)
+        and not (getattr(module, "max_norm", None) or getattr(module, "scale_grad_by_freq", False))
+    }
+    for layer in layers:
+        layer.forward = (
+            partial(linear, weight=layer.weight, bias=layer.bias)
+            if type(layer) is torch.nn.Linear
+            else partial(embedding, weight=layer.weight, padding=layer.padding_idx)
+        )
+    try:
+        yield
+    finally:
+        for layer in layers:
+            del layer.forward
