@@ -212,7 +212,7 @@ def compare(job: Job, *, short_steps: int) -> Result:
     hot = {"steps": short_steps, "temperature": 5.0}
     jobs = {"ours": job, "TRL": trl}
     jobs = {name: with_settings(replace(each, lottery=True), **hot) for name, each in jobs.items()}
-    unspared = in_turn(jobs, SEEDS[:1])
+    unspared = in_turn(jobs, SEEDS)
     describe_batches(unspared)
     return {
         "speedup": speedup(main),

@@ -31,8 +31,8 @@ def test_values_and_gradients_are_those_of_linear_in_float64(
     processor, rows, weight_is, monkeypatch
 ):
     pretend_to_be(processor, monkeypatch)
-    rng, generator = random.Random(str(rows)), torch.Generator().manual_seed(0)
-    inputs, outputs = rng.randint(20, 60), rng.randint(20, 60)
+    rng, generator = random.Random(f"{rows} {weight_is}"), torch.Generator().manual_seed(0)
+    inputs, outputs = rng.sample((41, 128, 192), 2)  # some split into slices, and one does not
     shapes = (*rows, inputs), (outputs, inputs), (outputs,), (*rows, outputs), (outputs, inputs)
     *tensors, upstream, earlier = (torch.randn(shape, generator=generator) for shape in shapes)
     results = []
@@ -41,7 +41,7 @@ def test_values_and_gradients_are_those_of_linear_in_float64(
         weight.requires_grad_(weight_is != "frozen")
         if weight_is == "with a gradient":
             weight.grad = earlier.to(dtype, copy=True)
-        y = linear(x, weight, bias)
+        y = linear(x, weight).mul_(2) + linear(x, weight, bias)  # some models work in place
         y.backward(upstream.to(dtype))
         with torch.no_grad():
             results.append([y, linear(x, weight, bias), x.grad, weight.grad, bias.grad])

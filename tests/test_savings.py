@@ -10,7 +10,7 @@ from models import ARCHITECTURES, random_rows, tiny
 from grpo_edu.algorithms import RECIPES
 from grpo_edu.training.batch import make_batch
 from grpo_edu.training.learner import make_learner
-from grpo_edu.training.models import chunked_logits, products
+from grpo_edu.training.models import chunked_logits
 from grpo_edu.training.models.chunks import backward_in_chunks
 from grpo_edu.training.models.forward import Tokens, token_logp
 from grpo_edu.training.models.packing import TREE_MODELS, shared_layout, takes_trees
@@ -184,8 +184,7 @@ def test_the_sampler_reads_only_the_different_unfinished_texts():
 @pytest.mark.parametrize("attention", ["sdpa", "eager"])  # only the first reads prompts as a tree
 @pytest.mark.parametrize("seed", range(3))
 @torch.no_grad()
-def test_the_lean_decoder_follows_texts_that_branch_and_finish(seed, attention, monkeypatch):
-    monkeypatch.setattr(products, "quickest_rows", lambda rows, _: rows + -rows % 4)
+def test_the_lean_decoder_follows_texts_that_branch_and_finish(seed, attention):
     model, rng = tiny("llama", attn_implementation=attention).model, random.Random(seed)
     assert takes_trees(model) == (attention == "sdpa")
     texts = [(4, 5, 6, 7, 8), (4, 5, 6), (4, 5, 6, 9), (9,)]

@@ -3,6 +3,9 @@
 torch's x86 builds hold two libraries that multiply matrices, and `F.linear` uses Intel's MKL. On an
 AMD processor with AVX-512, oneDNN is up to three times as fast, so it is used there. The choice is
 by processor and not by timing, so that a run rounds the same way each time.
+
+Both libraries copy their second matrix into a layout of their own. With few rows, copying a weight
+is most of the work, so the weight goes first, or in slices. The ranges of rows come from timings.
 """
 
 from collections.abc import Iterator
@@ -18,9 +21,6 @@ SMALLEST_WEIGHT = 2**16  # numbers. Below it, a call costs more than it saves
 BLOCK = 2**20  # numbers
 HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 IS_INTEL = "Intel" in torch.cpu.get_capabilities().get("cpu_name", "")
-# Both libraries copy their second matrix into a layout of their own. With so few rows that copy is
-# most of the work, so the weight goes first. On Intel, MKL makes no copy for up to 3 rows.
-FEW_ROWS_FOR_MKL, FEW_ROWS_FOR_ONEDNN = range(4 if IS_INTEL else 2, 64), range(256)
 
 
 def suits(weight: Tensor) -> bool:
@@ -37,12 +37,6 @@ def uses_onednn() -> bool:
     return HAS_AVX512 and not IS_INTEL and library.is_available() and bool(library.enabled)
 
 
-def quickest_rows(rows: int, weight: Tensor) -> int:
-    """On AMD, MKL works in tiles of 16 rows, and a part of a tile costs more than a whole one."""
-    has_tiles = suits(weight) and not (IS_INTEL or uses_onednn())
-    return rows + -rows % 16 if has_tiles and rows > 8 else rows
-
-
 def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`x @ weight.T + bias`, with no gradient. The result may be stored column by column."""
     y = _by_onednn(x, weight) if uses_onednn() else _by_mkl(x, weight)
@@ -50,14 +44,20 @@ def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 def _by_mkl(x: Tensor, weight: Tensor) -> Tensor:
-    if len(x) in FEW_ROWS_FOR_MKL and weight.is_contiguous():
+    few_rows = range(4, 64) if IS_INTEL else (*range(2, 9), 16)
+    if len(x) in few_rows and weight.is_contiguous():
         return torch.mm(weight, x.T.contiguous() if IS_INTEL else x.contiguous().T).T
+    heights = [height for height in (96, 64) if len(weight) % height == 0]
+    if heights and len(x) < 256 and not IS_INTEL:  # the copy of a slice stays in the CPU's cache
+        slices = weight.unflatten(0, (-1, heights[0])).mT
+        parts = torch.bmm(x.contiguous().expand(len(slices), -1, -1), slices)
+        return parts.transpose(0, 1).flatten(1)
     return F.linear(x.contiguous(), weight)
 
 
 def _by_onednn(x: Tensor, weight: Tensor) -> Tensor:
     multiply = torch.ops.mkldnn._linear_pointwise  # the operator that torch.compile uses
-    if len(x) in FEW_ROWS_FOR_ONEDNN and weight.is_contiguous():
+    if len(x) < 256 and weight.is_contiguous():
         return multiply(weight, x, None, "none", [], "").T
     return multiply(x, weight, None, "none", [], "")
 
@@ -69,7 +69,7 @@ class Product(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor:
         ctx.save_for_backward(x if weight.requires_grad else None)
         ctx.weight = weight
-        return product(x, weight).contiguous()
+        return product(x, weight).contiguous().detach()  # a view could not be changed in place
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, None]:

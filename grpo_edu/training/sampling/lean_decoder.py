@@ -154,10 +154,7 @@ class LeanDecoder:
         inherited = [self.rows[parent] for parent in parents]
         self.rows, width = cache_rows(inherited), self.padding.shape[-1]
         by_row = sorted(zip(self.rows, inherited, tokens, strict=True))
-        quickest = products.quickest_rows(len(by_row), self.model.lm_head.weight)
-        count = min(quickest, len(self.caches[0]))
-        filled = by_row + by_row[:1] * (count - len(by_row))  # nothing reads what these give
-        _, sources, token_ids = torch.tensor(filled, device=self.padding.device).unbind(1)
+        _, sources, token_ids = torch.tensor(by_row, device=self.padding.device).unbind(1)
         if moves := [(row, source) for row, source, _ in by_row if row != source]:
             to, origin = torch.tensor(moves, device=self.padding.device).unbind(1)
             for cache in self.caches:
@@ -166,7 +163,7 @@ class LeanDecoder:
         self.lengths, self.padding = self.lengths[sources] + 1, F.pad(self.padding[sources], (0, 1))
 
         def remember(cache: Tensor, new: Tensor) -> Tensor:
-            cache = cache[:count, :, : width + 1]
+            cache = cache[: len(new), :, : width + 1]
             cache[:, :, width:] = new
             return cache
 
