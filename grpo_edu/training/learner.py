@@ -19,6 +19,7 @@ from grpo_edu.training.models.chunks import Chunking, assemble, forward_in_chunk
 from grpo_edu.training.models.critic import Critic
 from grpo_edu.training.models.devices import PRECISIONS, autocast, move_to
 from grpo_edu.training.models.forward import Forward, Tokens
+from grpo_edu.training.models.lean_layers import lean_layers
 from grpo_edu.training.models.out_of_memory import halving
 from grpo_edu.training.models.packing import Layout, plain_layout, shared_layout, takes_trees
 from grpo_edu.training.models.policy import Policy
@@ -94,7 +95,8 @@ class Learner:
         if not takes_trees(self.policy.model):
             savings.discard("share_prompts")
         models = [self.reference, *(each.module for each in self.trainables.values())]
-        with quick_products(*(model for model in models if model is not None)):
+        models = [model for model in models if model is not None]
+        with quick_products(*models), lean_layers(*models):
             return halving(
                 lambda size: work(Chunking(size, savings, self.processes)),
                 "micro_batch_size",

@@ -48,7 +48,8 @@ def _by_mkl(x: Tensor, weight: Tensor) -> Tensor:
     if len(x) in few_rows and weight.is_contiguous():
         return torch.mm(weight, x.T.contiguous() if IS_INTEL else x.contiguous().T).T
     heights = [height for height in (96, 64) if len(weight) % height == 0]
-    if heights and len(x) < 256 and not IS_INTEL:  # the copy of a slice stays in the CPU's cache
+    # The copy of a slice stays in the CPU's cache. Joining the parts costs a copy of the result.
+    if heights and not IS_INTEL and len(x) < 256 and len(x) * len(weight) < 4 * BLOCK:
         slices = weight.unflatten(0, (-1, heights[0])).mT
         parts = torch.bmm(x.contiguous().expand(len(slices), -1, -1), slices)
         return parts.transpose(0, 1).flatten(1)

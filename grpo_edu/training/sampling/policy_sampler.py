@@ -104,7 +104,7 @@ def draw(distribution: Tensor, texts: Tensor, uniforms: Tensor) -> list[Draw]:
     [1, 2]
     """
     probabilities = distribution.exp()
-    summed = probabilities.cumsum(1).index_select(0, texts)
+    summed = probabilities.index_select(0, texts).cumsum_(1)
     if summed[:, -1].isnan().any():
         raise FloatingPointError(
             "The model's logits are not finite. If it was training, lower the learning rate. In "
@@ -112,7 +112,7 @@ def draw(distribution: Tensor, texts: Tensor, uniforms: Tensor) -> list[Draw]:
         )
     tokens = torch.searchsorted(summed, uniforms[:, None] * summed[:, -1:])[:, 0]
     # As `entropy_of`, but in place: these tensors are the largest that sampling holds.
-    entropy = -probabilities.mul_(distribution.clamp(min=-1e4)).sum(1)
+    entropy = -probabilities.mul_(distribution).nansum(1)  # 0 * -inf is NaN, and counts as 0
     columns = tokens, distribution[texts, tokens], entropy[texts]
     return list(zip(*(column.tolist() for column in columns), strict=True))
 
