@@ -180,6 +180,16 @@ def with_the_same_draws(job: Job) -> Result:
     return {"same": same, "completions": len(ours), **rewards}
 
 
+def nothing_to_spare(job: Job, trl: Job) -> float:
+    print("\nNothing to spare: random rewards, and a temperature of 5.")
+    hot = {"steps": min(job.settings["steps"], 10), "temperature": 5.0}
+    jobs = {"ours": job, "TRL": trl}
+    jobs = {name: with_settings(replace(each, lottery=True), **hot) for name, each in jobs.items()}
+    results = in_turn(jobs, SEEDS)
+    describe_batches(results)
+    return speedup(results)
+
+
 def compare(job: Job, *, short_steps: int) -> Result:
     print("Choosing TRL's fastest settings:")
     trl = fastest_trl(job, short_steps)
@@ -208,16 +218,10 @@ def compare(job: Job, *, short_steps: int) -> Result:
     plain["TRL"] = main["TRL"][:1]
     print(f"  {speedup(plain):.2f}x.")
 
-    print("\nNothing to spare: random rewards, and a temperature of 5.")
-    hot = {"steps": short_steps, "temperature": 5.0}
-    jobs = {"ours": job, "TRL": trl}
-    jobs = {name: with_settings(replace(each, lottery=True), **hot) for name, each in jobs.items()}
-    unspared = in_turn(jobs, SEEDS)
-    describe_batches(unspared)
     return {
         "speedup": speedup(main),
         "speedup_every_row": speedup(every_row),
-        "speedup_nothing_to_spare": speedup(unspared),
+        "speedup_nothing_to_spare": nothing_to_spare(job, trl),
         "speedup_with_usual_layers": speedup(plain),
         "same_completions": same,
         "limits": shares,
