@@ -4,7 +4,7 @@ Logits are made only for tokens that predict a completion token, and only a chun
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any
 
@@ -14,6 +14,7 @@ from torch.utils.checkpoint import checkpoint
 
 from grpo_edu.training.models.forward import Tokens, entropy_of, log_probabilities, pad
 from grpo_edu.training.models.packing import Layout
+from grpo_edu.training.models.replacing import replacing_forwards
 
 LOGITS_AT_ONCE = 2**24  # 67 MB in float32: 110 tokens of Qwen's vocabulary
 
@@ -56,8 +57,7 @@ def chunked_logp(
     return picked.new_zeros(layout.mask.shape + picked.shape[1:]).index_put((layout.mask,), picked)
 
 
-@contextmanager
-def recomputing_layers(model: Any, on: bool) -> Iterator[None]:
+def recomputing_layers(model: Any, on: bool) -> AbstractContextManager[None]:
     """Gradient checkpointing: keep each layer's input only, and redo the layer going backward.
 
     The switch in `transformers` works in training mode only, which would turn dropout on.
@@ -66,16 +66,9 @@ def recomputing_layers(model: Any, on: bool) -> Iterator[None]:
 
     modules = model.modules() if on and torch.is_grad_enabled() else ()
     layers = [layer for layer in modules if isinstance(layer, GradientCheckpointingLayer)]
-    own = [vars(layer).get("forward") for layer in layers]
-    for layer in layers:
-        layer.forward = partial(checkpoint, layer.forward, use_reentrant=False)
-    try:
-        yield
-    finally:
-        for layer, forward in zip(layers, own, strict=True):
-            del layer.forward
-            if forward is not None:
-                layer.forward = forward
+    return replacing_forwards(
+        {layer: partial(checkpoint, layer.forward, use_reentrant=False) for layer in layers}
+    )
 
 
 def _stop_before_the_head(

@@ -4,8 +4,7 @@ On a CPU, each update gets its memory anew from the operating system, page by pa
 than working out a norm or an activation a second time.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
@@ -14,6 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from grpo_edu.training.models.products import suits
+from grpo_edu.training.models.replacing import replacing_forwards
 
 
 class RMSNorm(torch.autograd.Function):
@@ -57,24 +57,17 @@ def _mlp(mlp: Any, x: Tensor) -> Tensor:
 FORWARDS = {"LlamaRMSNorm": _norm, "Qwen2RMSNorm": _norm, "LlamaMLP": _mlp, "Qwen2MLP": _mlp}
 
 
-@contextmanager
-def lean_layers(*models: Any) -> Iterator[None]:
+def lean_layers(*models: Any) -> AbstractContextManager[None]:
     """As with `quick_products`, the block must hold the backward pass too."""
-    parts: set[Any] = {
-        part
+    forwards = {
+        part: partial(FORWARDS[type(part).__name__], part)
         for model in models
         for layer in model.modules()
         if _has_large_swiglu(layer)
         for part in layer.children()
         if type(part).__name__ in FORWARDS and "forward" not in vars(part)
     }
-    for part in parts:
-        part.forward = partial(FORWARDS[type(part).__name__], part)
-    try:
-        yield
-    finally:
-        for part in parts:
-            del part.forward
+    return replacing_forwards(forwards)
 
 
 def _has_large_swiglu(layer: Any) -> bool:

@@ -8,14 +8,15 @@ Both libraries copy their second matrix into a layout of their own. With few row
 is most of the work, so the weight goes first, or in slices. The ranges of rows come from timings.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+from grpo_edu.training.models.replacing import replacing_forwards
 
 SMALLEST_WEIGHT = 2**16  # numbers. Below it, a call costs more than it saves
 BLOCK = 2**20  # numbers
@@ -106,11 +107,10 @@ def _can_take_over(weight: Tensor) -> bool:
     return suits(weight) and not (trains and (weight.grad is None or is_watched))
 
 
-@contextmanager
-def quick_products(*models: Any) -> Iterator[None]:
+def quick_products(*models: Any) -> AbstractContextManager[None]:
     """The block must hold the backward pass too, since a checkpointed layer runs again there."""
-    layers: set[Any] = {
-        module
+    forwards = {
+        module: _quick_forward(module)
         for model in models
         for module in model.modules()
         if type(module) in (torch.nn.Linear, torch.nn.Embedding)
@@ -119,14 +119,10 @@ def quick_products(*models: Any) -> Iterator[None]:
         and suits(module.weight)
         and not (getattr(module, "max_norm", None) or getattr(module, "scale_grad_by_freq", False))
     }
-    for layer in layers:
-        layer.forward = (
-            partial(linear, weight=layer.weight, bias=layer.bias)
-            if type(layer) is torch.nn.Linear
-            else partial(embedding, weight=layer.weight, padding=layer.padding_idx)
-        )
-    try:
-        yield
-    finally:
-        for layer in layers:
-            del layer.forward
+    return replacing_forwards(forwards)
+
+
+def _quick_forward(layer: Any) -> partial[Tensor]:
+    if type(layer) is torch.nn.Linear:
+        return partial(linear, weight=layer.weight, bias=layer.bias)
+    return partial(embedding, weight=layer.weight, padding=layer.padding_idx)
