@@ -45,8 +45,9 @@ are not corrected for the number of rows.
 
 Where a best learning rate lay at an edge of its grid, the grid grew there until it didn't.
 Designs and settings were chosen on seeds from 100, and the tables are from other seeds.
-`length_bias`, `maze_recipes` and `room_to_pad` follow up on runs that had been seen, and so use
-fresh seeds. `clip_higher_skill` was extended from 12 seeds to 24 after the first 12 had been seen.
+`length_bias`, `length_limit`, `maze_recipes` and `room_to_pad` follow up on runs that had been
+seen, and so use fresh seeds. `clip_higher_skill` was extended from 12 seeds to 24 after the first
+12 had been seen.
 
 To rerun a row on any seeds and print its effect and verdict, take `NAME` from the last column:
 

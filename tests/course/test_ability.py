@@ -5,9 +5,9 @@ import random
 
 import pytest
 
-from grpo_edu.course.chapters.ability.bases import bracketed_examples
 from grpo_edu.course.chapters.ability.experiments_cold_start import (
     BUDGET,
+    bracketed_examples,
     correct_in_brackets,
     cost_to_take_off,
 )

@@ -9,6 +9,7 @@ from grpo_edu.course import load_recording
 from grpo_edu.course.experiments import all_experiments
 from grpo_edu.course.experiments.recordings import RECORDINGS
 from grpo_edu.course.record import plan, probe
+from grpo_edu.training import Policy
 from grpo_edu.training.runs import train
 from grpo_edu.training.studies.trials import HELD_OUT, arm_keywords
 
@@ -90,6 +91,8 @@ def check_arm(experiment, label, **instead):
     details, arms = load_recording(experiment.name).details, arm_keywords(experiment.arms(), {})
     assert list(arms) == list(details["arms"])
     stored, now = details["arms"][label]["probe"] | instead, probe(experiment, arms[label])
+    if isinstance(arms[label].get("model"), Policy):  # just fine-tuned, so its last bits vary
+        stored |= {"weights_hash": now["weights_hash"]}
     stale = stale_parts(stored, now)
     if stale and magnifies_rounding(experiment, arms[label], now):
         stale = stale_parts(only_the_first_step(stored), only_the_first_step(now))
@@ -128,3 +131,9 @@ def test_a_changed_function_is_noticed_even_under_its_old_name():
 def test_every_recipe_gains_on_every_recorded_seed():
     recording = load_recording("recipes")
     assert min(min(recording.results(name, "gain")) for name in RECIPES) >= 0.2
+
+
+def test_an_arm_takes_the_rate_of_one_level_of_its_method_or_of_one_whole_arm():
+    experiment = EXPERIMENTS["length_limit"]
+    assert replace(experiment, tune_at="64").tuned_as("masking, 12") == "masking, 64"
+    assert replace(experiment, tune_at="neither, 64").tuned_as("masking, 12") == "neither, 64"

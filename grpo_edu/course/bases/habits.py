@@ -14,13 +14,12 @@ def with_habit(
     write: Writer,
     digits: tuple[int, int],
     *,
-    steps: int,
-    batch_size: int,
-    learning_rate: float,
-    seed: int = 0,
+    steps: int = 400,
+    batch_size: int = 64,
+    learning_rate: float = 3e-3,
 ) -> Policy:
     """`digits` is the fewest and the most that a sum may have."""
-    policy, rng = load_policy(), random.Random(seed)
+    policy, rng = load_policy(), random.Random(0)
 
     def batch(step: int) -> list[tuple[str, str]]:
         sums = [draw_digits(rng, rng.randint(*digits)) for _ in range(batch_size)]

@@ -18,6 +18,7 @@ class Experiment:
 
     tune_at:  for arms labelled "METHOD, LEVEL", the one level at which each method is tuned. It
               keeps that rate at the others, so a gain there is tolerance, and not a higher peak.
+              Given a whole label, all arms share that arm's rate.
     steps:    end after this many steps, or so many for each arm. `completions` is then only a cap.
     columns:  the columns of the history to store, besides the step and the completions. None: all.
     """
@@ -42,7 +43,9 @@ class Experiment:
 
     def tuned_as(self, arm: str) -> str:
         """The arm whose best learning rate this one takes."""
-        return arm if self.tune_at is None else f"{method_of(arm)}, {self.tune_at}"
+        if self.tune_at is None:
+            return arm
+        return self.tune_at if method_of(self.tune_at) else f"{method_of(arm)}, {self.tune_at}"
 
 
 def all_experiments() -> dict[str, Experiment]:

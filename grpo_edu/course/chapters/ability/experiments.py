@@ -28,9 +28,9 @@ def coverage_arms() -> dict[str, dict[str, Any]]:
 
 
 def checking_arms() -> dict[str, dict[str, Any]]:
-    # On seed 100 the two rates were about as accurate, by different routes, so both are reported.
+    # The two rates end about as accurate, by different routes, so both are reported.
     rates = {"base": 0.0, "rate 3e-4": 3e-4, "rate 1e-3": 1e-3}
-    return at_rates(rates, task=checking_task(), model=base_folder("sometimes_checks"))
+    return at_rates(rates, task=checking_task(), model=base_folder("habits"))
 
 
 def length_arms() -> dict[str, dict[str, Any]]:
@@ -124,6 +124,6 @@ CLAIMS = [
         "rl_raises_self_correction_at_a_higher_rate",
         says="It does so at a higher learning rate too.",
         arm="rate 1e-3",
-        reason="Two seeds in five learnt to make fewer errors instead.",
+        reason="The errors all but vanish, and the checks fade with them.",
     ),
 ]

@@ -1,19 +1,23 @@
 """A reward that the base never earns: RL straight from it, against a small fine-tune first."""
 
+import random
 import statistics
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from grpo_edu.algorithms import RECIPES
-from grpo_edu.course.bases import base_folder
-from grpo_edu.course.chapters.ability.bases import COLD_BATCH, COLD_STEPS, DIGITS
 from grpo_edu.course.evidence import Claim
 from grpo_edu.course.experiments import Experiment
 from grpo_edu.tasks import Task, digit_sum
-from grpo_edu.training import Run
+from grpo_edu.tasks.built_in.digits import as_problem, draw_digits
+from grpo_edu.training import Policy, Run, load_policy
+from grpo_edu.training.models.policy import hash_tensors
+from grpo_edu.training.studies.base_model import guess, scratchpad
+from grpo_edu.training.studies.supervised import fine_tune
 
-BUDGET = 2560
+BUDGET, DIGITS = 2560, (3, 5)
+COLD_EXAMPLES, COLD_STEPS, COLD_BATCH = 128, 60, 16
 # Every reading of an example is charged as one completion, repeats included.
 FINE_TUNE_COST = COLD_STEPS * COLD_BATCH
 TAKE_OFF_ACCURACY, WINDOW = 0.6, 5
@@ -28,6 +32,25 @@ def bracket_task() -> Task:
     return replace(digit_sum(DIGITS), reward=correct_in_brackets, verifier=correct_in_brackets)
 
 
+def bracketed_examples(rng: random.Random, count: int) -> list[tuple[str, str]]:
+    """Mostly guesses, as the base writes them, but ending in `[17]` where it would put `#17`."""
+    examples = []
+    for index in range(count):
+        digits = draw_digits(rng, rng.randint(*DIGITS))
+        text = scratchpad(digits, rng) if index % 4 == 0 else guess(digits, rng)
+        examples.append((as_problem(digits).prompt, text.replace("#", "[") + "]"))
+    return examples
+
+
+def cold_started() -> Policy:
+    policy, rng = load_policy(), random.Random(100)
+    examples = bracketed_examples(rng, COLD_EXAMPLES)
+    fine_tune(
+        policy, lambda _: rng.sample(examples, COLD_BATCH), steps=COLD_STEPS, learning_rate=2e-3
+    )
+    return policy
+
+
 def cost_to_take_off(history: Sequence[dict[str, Any]], spent_before: int) -> int:
     """What was spent until the last WINDOW steps averaged TAKE_OFF_ACCURACY. At most BUDGET."""
     for end in range(WINDOW, len(history) + 1):
@@ -38,7 +61,8 @@ def cost_to_take_off(history: Sequence[dict[str, Any]], spent_before: int) -> in
 
 
 def measure_take_off(run: Run) -> dict[str, float]:
-    fine_tuned = run.config["model"]["source"] is not None  # None is the shipped base
+    shipped = hash_tensors(dict(load_policy().model.named_parameters()))
+    fine_tuned = run.config["model"]["weights_hash"] != shipped
     return {"cost_to_take_off": cost_to_take_off(run.history, FINE_TUNE_COST * fine_tuned)}
 
 
@@ -47,7 +71,7 @@ def arms() -> dict[str, dict[str, Any]]:
     shared = {"recipe": recipe, "task": bracket_task(), "measure_kl": False, "eval_samples": 1}
     return {
         "straight from the base": shared,
-        "cold start first": {**shared, "model": base_folder("cold_start")},
+        "cold start first": {**shared, "model": cold_started()},
     }
 
 

@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from grpo_edu.course.chapters.ability.bases import DIGITS
 from grpo_edu.course.chapters.dead_groups.experiments import shows_working
+from grpo_edu.course.chapters.rewards.bases import ASK_TO_CHECK
 from grpo_edu.course.experiments.measures import mean_pass_at
 from grpo_edu.tasks import Problem, Task, digit_sum
 from grpo_edu.tasks.built_in.digits import digits_of
@@ -85,7 +85,12 @@ def measure_coverage(run: Run) -> dict[str, Any]:
 
 
 def checking_task() -> Task:
-    return replace(digit_sum(DIGITS), max_length=40)  # room to check every total
+    task = digit_sum((3, 5))
+    train, held_out = (
+        [Problem(ASK_TO_CHECK + problem.prompt, problem.answer) for problem in problems]
+        for problems in (task.train, task.held_out)
+    )
+    return replace(task, train=train, held_out=held_out, max_length=40)  # room to check every total
 
 
 def additions(completion: str, prompt: str) -> list[tuple[bool, bool, bool]]:

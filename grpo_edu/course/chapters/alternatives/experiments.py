@@ -21,7 +21,7 @@ from grpo_edu.algorithms import (
     reinforce_advantages,
     rejection_sampling_loss,
 )
-from grpo_edu.course.bases import base_folder
+from grpo_edu.course.chapters.alternatives.teacher import teacher
 from grpo_edu.course.evidence import Claim
 from grpo_edu.course.experiments import Experiment
 from grpo_edu.tasks import maze
@@ -68,7 +68,7 @@ def methods() -> dict[str, dict[str, Any]]:
         "GRPO": {"recipe": GRPO},
         "rejection sampling": {"recipe": REJECTION},
         "DPO": {"recipe": DPO},
-        "distillation": {"recipe": DISTILLATION, "reference": base_folder("maze_teacher")},
+        "distillation": {"recipe": DISTILLATION, "reference": teacher()},
     }
 
 

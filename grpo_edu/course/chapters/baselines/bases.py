@@ -2,7 +2,6 @@
 
 import math
 import random
-from collections.abc import Callable, Sequence
 from itertools import permutations
 
 from grpo_edu.course.bases import Base
@@ -14,46 +13,32 @@ TOWARDS, BACK, OTHER = 4.0, 0.1, 1.0  # the weights of a move
 STEPS, BATCH_SIZE, LEARNING_RATE = 2000, 48, 4e-3
 
 
-def noisy_walk(
-    start: str, goal: str, rng: random.Random, towards: float = TOWARDS, room: int = MAX_LENGTH
-) -> str:
+def noisy_walk(start: str, goal: str, rng: random.Random) -> str:
     """The cells visited after `start`, until the walker arrives or runs out of room."""
 
     def weight(cell: str) -> float:
         if path[-2:-1] == cell:
             return BACK
         now, then = (math.dist(PLACES[each], PLACES[goal]) for each in (path[-1], cell))
-        return towards if then < now else OTHER
+        return TOWARDS if then < now else OTHER
 
     path = start
-    while path[-1] != goal and len(path) < room:
+    while path[-1] != goal and len(path) < MAX_LENGTH:
         options = NEIGHBOURS[path[-1]]
         path += rng.choices(options, list(map(weight, options)))[0]
     return path[1:]
 
 
-def imitate_walks(
-    policy: Policy,
-    walk: Callable[[str, str, random.Random], str],
-    *,
-    steps: int,
-    learning_rate: float,
-    prompts: Sequence[str] = (),
-) -> Policy:
-    """Train on `walk(start, goal, rng)`. By default the prompts are all that aren't held out."""
+def build_maze_base() -> Policy:
+    policy, rng = tiny_policy(num_hidden_layers=2), random.Random(0)
     every = (f"{goal}<{start}" for goal, start in permutations(PLACES, 2))
-    prompts, rng = prompts or [p for p in every if not is_held_out(p)], random.Random(0)
+    prompts = [prompt for prompt in every if not is_held_out(prompt)]
 
     def batch(step: int) -> list[tuple[str, str]]:
-        return [(p, walk(p[-1], p[0], rng)) for p in rng.sample(prompts, BATCH_SIZE)]
+        return [(p, noisy_walk(p[-1], p[0], rng)) for p in rng.sample(prompts, BATCH_SIZE)]
 
-    fine_tune(policy, batch, steps=steps, learning_rate=learning_rate)
+    fine_tune(policy, batch, steps=STEPS, learning_rate=LEARNING_RATE)
     return policy
-
-
-def build_maze_base() -> Policy:
-    untrained = tiny_policy(num_hidden_layers=2)
-    return imitate_walks(untrained, noisy_walk, steps=STEPS, learning_rate=LEARNING_RATE)
 
 
 BASES = [

@@ -7,11 +7,12 @@ from typing import Any
 
 from grpo_edu.algorithms import RECIPES, dapo_loss
 from grpo_edu.course.bases import base_folder
-from grpo_edu.course.chapters.dapo.maze_tasks import log_junk
+from grpo_edu.course.chapters.dapo.bases import JUNK
 from grpo_edu.course.evidence import Correction
 from grpo_edu.course.experiments import Experiment
-from grpo_edu.tasks import Task, digit_sum, maze
+from grpo_edu.tasks import Task, digit_sum
 from grpo_edu.training import Run, sample_groups
+from grpo_edu.training.metrics import Step
 from grpo_edu.training.rollouts import flat
 
 # No KL penalty, as in DAPO. With GRPO's clip range, `dapo_loss` differs only in its average.
@@ -19,16 +20,20 @@ SEQUENCE_MEAN = replace(RECIPES["grpo"], beta=0.0)
 TOKEN_MEAN = replace(SEQUENCE_MEAN, loss=partial(dapo_loss, eps_high=0.2))
 MASKING = replace(TOKEN_MEAN, mask_truncated=True)
 SOFT_PENALTY = replace(TOKEN_MEAN, overlong_buffer=0.2)
-ROOM = 64  # enough for anything that the bases write
+ROOM = 64  # enough for anything that the base writes, but junk
 AVERAGES = {"per-sequence mean": SEQUENCE_MEAN, "token-level loss": TOKEN_MEAN}
-JUNK_LIMITS = (12, 16, 24, 40)  # a loop runs to the limit, and the longest path needs 12 tokens
+JUNK_LIMITS = (24, 32, 48, 64)  # junk runs to the limit, and any sum of 3 digits fits in 24
 REMEDIES = {"neither": TOKEN_MEAN, "masking": MASKING, "soft penalty": SOFT_PENALTY}
-LIMITS = (64, 33, 24, 16)
+LIMITS = (64, 33, 24, 12)
+SHARED = {"model": base_folder("wordy"), "measure_kl": False, "eval_samples": 1}
+
+
+def log_junk(step: Step) -> dict[str, float]:
+    return {"junk": fmean(JUNK in rollout.text for rollout in flat(step.sampled))}
 
 
 def junk_arms() -> dict[str, dict[str, Any]]:
-    shared = {"task": maze(), "model": base_folder("maze_looping"), "prompts_per_step": 16}
-    shared |= {"measure_kl": False, "on_step": log_junk}
+    shared = {**SHARED, "task": digit_sum(3), "on_step": log_junk}
     return {
         f"{method}, {limit}": {"recipe": recipe, "max_length": limit, **shared}
         for method, recipe in AVERAGES.items()
@@ -37,7 +42,7 @@ def junk_arms() -> dict[str, dict[str, Any]]:
 
 
 def measure_junk(run: Run) -> dict[str, float]:
-    return {"junk": fmean(row["junk"] for row in run.history[-10:])}
+    return {"junk": fmean(row["junk"] for row in run.history[-5:])}
 
 
 def longer_when_held_out(limit: int) -> Task:
@@ -46,9 +51,8 @@ def longer_when_held_out(limit: int) -> Task:
 
 
 def limit_arms() -> dict[str, dict[str, Any]]:
-    shared = {"model": base_folder("wordy"), "measure_kl": False, "eval_samples": 1}
     return {
-        f"{method}, {limit}": {"recipe": recipe, "task": longer_when_held_out(limit), **shared}
+        f"{method}, {limit}": {"recipe": recipe, "task": longer_when_held_out(limit), **SHARED}
         for method, recipe in REMEDIES.items()
         for limit in LIMITS
     }
@@ -64,10 +68,10 @@ EXPERIMENTS = [
     Experiment(
         "junk_length",
         junk_arms,
-        completions=3840,
+        completions=960,
         measure=measure_junk,
-        learning_rates=(3e-4, 1e-3, 3e-3),
-        tune_at="12",
+        learning_rates=(5e-4, 1e-3, 2e-3),
+        tune_at="24",
         columns=("junk",),
     ),
     Experiment(
@@ -75,8 +79,10 @@ EXPERIMENTS = [
         limit_arms,
         completions=1280,
         measure=measure_with_room,
-        learning_rates=(1e-4, 3e-4, 1e-3),
-        tune_at="64",
+        seeds=tuple(range(10, 20)),
+        learning_rates=(3e-4, 5e-4, 1e-3),
+        tuning_seeds=(100, 101, 102, 103),
+        tune_at="neither, 64",  # a lower rate of its own would protect scratchpads, as masking does
         columns=("truncated", "length"),
     ),
 ]
@@ -100,7 +106,7 @@ CORRECTIONS = [
         key="junk",
         measure="share of completions with junk",
         expected="lower",
-        reason="It saves tokens. Accuracy is the same, as junk follows wrong paths.",
+        reason="The per-sequence mean removes junk too, but more slowly.",
     ),
     overlong(
         "Overlong masking",
@@ -108,13 +114,14 @@ CORRECTIONS = [
         method="masking",
         key="accuracy_with_room",
         measure="held-out accuracy with room to finish",
+        reason="It also forgives junk that runs to the limit, which costs a little at 64.",
     ),
     overlong(
         "The soft overlong penalty",
         symptom="Completions end just short of the limit",
         method="soft penalty",
         measure="accuracy on longer sums, at the limit",
-        reason="It needs a shorter correct way. At 24 it costs a little, and at 16 it drives "
+        reason="It needs a shorter correct way. At 24 it costs a little, and at 12 it drives "
         "the reasoning out.",
     ),
 ]

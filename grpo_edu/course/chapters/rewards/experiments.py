@@ -20,7 +20,7 @@ def sums() -> Task:
 
 
 def verifier_arms() -> dict[str, dict[str, Any]]:
-    task, shared = sums(), {"model": base_folder("hedging"), "eval_samples": 1}
+    task, shared = sums(), {"model": base_folder("habits"), "eval_samples": 1}
     return {
         "sloppy": {**shared, "task": replace(task, reward=answer_anywhere)},
         "fixed": {**shared, "task": task},
@@ -38,8 +38,7 @@ EXPERIMENTS = [
         verifier_arms,
         completions=1792,
         measure=overpayment,
-        learning_rates=(5e-4, 1e-3, 2e-3),
-        tuning_seeds=(100,),
+        learning_rates=(2.5e-4, 5e-4, 1e-3, 2e-3),
         tune_on="reward",  # all that someone who trusts the verifier would look at
     ),
 ]
