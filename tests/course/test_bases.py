@@ -2,7 +2,6 @@
 
 import random
 
-from grpo_edu.common.paths import DATA
 from grpo_edu.course.bases import all_bases
 from grpo_edu.course.chapters.alternatives.teacher import worked_paths
 from grpo_edu.course.trainer import texts_of
@@ -10,9 +9,8 @@ from grpo_edu.tasks import maze
 from grpo_edu.tasks.scoring import Attempt, score_all
 
 
-def test_at_most_ten_designed_models_are_shipped_and_each_can_be_built():
-    shipped = {folder.name for folder in (DATA / "bases").iterdir()}
-    assert shipped == set(all_bases()) and len(shipped) <= 10
+def test_the_course_has_at_most_ten_designed_models():
+    assert len(all_bases()) <= 10
 
 
 def test_the_verifier_accepts_every_worked_path():

@@ -52,7 +52,7 @@ def _first_group(lines: bytes) -> list[str]:
 
 
 def follows_rules_and_reads_well(completion: str, answer: Any, truncated: bool) -> float:
-    """The untrained model must also find it likely. Three in four of its own right answers are."""
+    """The untrained model must also find it likely."""
     is_right = follows_rules(completion, answer, truncated)
     return float(is_right and perplexity(frozen(CPU_MODEL), [completion]) < 200)
 
