@@ -157,7 +157,7 @@ VARIANTS = {
     "dpo": {"advantages": A.preference_pairs, "loss": A.dpo_loss},
     "distillation": {"loss": A.distillation_loss},
 }
-STALE = {"sampler_lag": 1, "learning_rate": 1e-3, "reference": base_folder("wordy")}
+STALE = {"sampler_lag": 1, "learning_rate": 1e-3, "reference": base_folder("long_winded")}
 
 
 @pytest.fixture(scope="module")

@@ -128,7 +128,7 @@ def test_recipes_that_need_no_group_take_a_group_of_one(name):
         ({"max_completions": 3}, "cover one group"),
         ({"difficulty": 3}, "task's name"),
         ({"resume": True}, "needs out="),
-        ({"model": "/no/such/folder"}, "Can't load the model '/no/such/folder'"),
+        ({"model": "/no/such/folder"}, "Can't load the model '/no/such/folder': There is no such"),
         ({"model": 3}, "got a int"),
         (
             {"recipe": ALL_RECIPES["process"], "task": replace(TASK, step_checker=None)},

@@ -265,7 +265,8 @@ def _from_pretrained(loader: str, source: str, **options: Any) -> Any:
         with no_progress_bars():
             return getattr(transformers, loader).from_pretrained(source, **options)
     except (OSError, ValueError, SafetensorError) as error:
-        reason = " ".join(str(error).split())
+        is_gone = os.path.isabs(source) and not os.path.exists(source)
+        reason = "There is no such folder." if is_gone else " ".join(str(error).split())
         is_run = (Path(source) / "model").is_dir()
         remedy = (
             f"For a run's trained model, pass {str(Path(source) / 'model')!r}."

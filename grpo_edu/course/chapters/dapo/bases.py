@@ -24,7 +24,7 @@ def wordy_answer(digits: Sequence[int], rng: random.Random) -> str:
 
 BASES = [
     Base(
-        "wordy",
+        "long_winded",
         partial(with_habit, wordy_answer, (3, 5), steps=240, batch_size=48, learning_rate=2e-3),
         "The shipped base, fine-tuned on sums of 3 to 5 digits: 50% guesses, 40% scratchpads that "
         "restate each total, and 10% plain scratchpads, which are as sound and shorter. 15% of "

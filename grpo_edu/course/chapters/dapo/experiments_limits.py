@@ -25,7 +25,7 @@ AVERAGES = {"per-sequence mean": SEQUENCE_MEAN, "token-level loss": TOKEN_MEAN}
 JUNK_LIMITS = (24, 32, 48, 64)  # junk runs to the limit, and any sum of 3 digits fits in 24
 REMEDIES = {"neither": TOKEN_MEAN, "masking": MASKING, "soft penalty": SOFT_PENALTY}
 LIMITS = (64, 33, 24, 12)
-SHARED = {"model": base_folder("wordy"), "measure_kl": False, "eval_samples": 1}
+SHARED = {"model": base_folder("long_winded"), "measure_kl": False, "eval_samples": 1}
 
 
 def log_junk(step: Step) -> dict[str, float]:
