@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from grpo_edu.course.experiments.studies import PRETRAINED
-from grpo_edu.logs.run_files import METRICS, ROLLOUTS
+from grpo_edu.logs.run_files import ROLLOUTS, read_history
 from grpo_edu.viewer.page import page_of_log
 
 RUN = PRETRAINED / "sentences/run"
@@ -24,12 +24,9 @@ def front_page(readme: str) -> str:
 
 
 def _training() -> str:
-    rollouts, metrics = (
-        list(map(json.loads, (RUN / name).read_bytes().splitlines()))
-        for name in (ROLLOUTS, METRICS)
-    )
+    rollouts = list(map(json.loads, (RUN / ROLLOUTS).read_bytes().splitlines()))
     frames = []
-    for step in metrics:
+    for step in read_history(RUN):
         group = [row for row in rollouts if (row["step"], row["group"]) == (step["step"], 0)]
         answers = "".join(
             f"<li><b>{'✓' if row['reward'] else '✗'}</b> {_on_one_line(row['completion'])}</li>"

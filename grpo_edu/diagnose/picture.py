@@ -52,7 +52,10 @@ def plot_report(
     for axis in axes[count:]:
         axis.set_visible(False)
     for axis, key in zip(axes, panels, strict=False):
-        _draw_functions(axis, evidence) if key == "functions" else _draw_series(axis, evidence, key)
+        if key == "functions":
+            _draw_functions(axis, evidence)
+        else:
+            _draw_series(axis, evidence, key)
         if not kinds.keys().isdisjoint(PANELS[key]):
             axis.spines[:].set(visible=True, color=DOWN, linewidth=2)
     if groups := evidence.groups:

@@ -14,9 +14,9 @@ def with_habit(
     write: Writer,
     digits: tuple[int, int],
     *,
-    steps: int = 400,
-    batch_size: int = 64,
-    learning_rate: float = 3e-3,
+    steps: int,
+    batch_size: int,
+    learning_rate: float,
 ) -> Policy:
     """`digits` is the fewest and the most that a sum may have."""
     policy, rng = load_policy(), random.Random(0)

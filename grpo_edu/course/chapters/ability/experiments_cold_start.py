@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from grpo_edu.algorithms import RECIPES
+from grpo_edu.course.chapters.dead_groups.experiments import SHARED
 from grpo_edu.course.evidence import Claim
 from grpo_edu.course.experiments import Experiment
 from grpo_edu.tasks import Task, digit_sum
@@ -67,8 +67,7 @@ def measure_take_off(run: Run) -> dict[str, float]:
 
 
 def arms() -> dict[str, dict[str, Any]]:
-    recipe = replace(RECIPES["grpo"], beta=0.0)
-    shared = {"recipe": recipe, "task": bracket_task(), "measure_kl": False, "eval_samples": 1}
+    shared = {**SHARED, "task": bracket_task(), "eval_samples": 1}
     return {
         "straight from the base": shared,
         "cold start first": {**shared, "model": cold_started()},
